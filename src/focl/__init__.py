@@ -1,0 +1,1 @@
+"""Call OpenCL kernels like functions."""

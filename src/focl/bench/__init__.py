@@ -1,0 +1,1 @@
+"""Timing of callables and of devices, with honest error bars."""

@@ -1,0 +1,1 @@
+"""Typed settings, from arguments or the environment."""

@@ -1,0 +1,1 @@
+"""Timing records and their statistics, tables, traces and pages. Needs no device."""

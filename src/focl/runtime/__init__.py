@@ -1,0 +1,1 @@
+"""Devices, queues, arrays, programs and launches."""

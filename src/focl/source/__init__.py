@@ -1,0 +1,1 @@
+"""OpenCL C text: loading, analysis and rewriting. Needs no device."""

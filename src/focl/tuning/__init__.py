@@ -1,0 +1,1 @@
+"""What to try, when to try it, and what won before. Needs no device."""
