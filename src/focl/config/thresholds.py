@@ -1,0 +1,35 @@
+"""The numbers that steer tuning."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """When the adaptive policy explores, what it believes, and what it may spend."""
+
+    warm_up_launches: int = 12
+    """Launches of one size class that run before anything is tried."""
+
+    warm_up_seconds: float = 0.05
+    """Device time that those launches must add up to."""
+
+    budget: float = 0.03
+    """The share of wall time that exploring may cost, beyond half of what it has saved."""
+
+    margin: float = 0.02
+    """How much faster a setting must be to take over."""
+
+    rounds: int = 3
+    """Rounds that must show that margin."""
+
+    abandon: float = 0.08
+    """How much slower a setting must be to end the search in its direction."""
+
+    jump: float = 0.15
+    """The spread of reference times at which a round is discarded."""
+
+    change: float = 0.5
+    """The relative change of the winner's time that counts as a new workload."""
+
+    sample_every: int = 256
+    """Launches between two timed ones, once a winner runs."""
