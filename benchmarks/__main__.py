@@ -1,0 +1,80 @@
+"""Run the benchmarks on the device that FOCL_DEVICE names, and write the page of figures."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.harness import figures, store
+from benchmarks.harness.measuring import PATIENCE
+from focl.files import replacing
+
+ROOT = Path(__file__).resolve().parent.parent
+RESULTS = ROOT / "benchmarks" / "results"
+
+TOPICS = [
+    "programs",
+    "tuning",
+    "launches",
+    "transfers",
+    "memory",
+    "startup",
+    "calls",
+    "profiling",
+    "debugging",
+    "planted_bugs",
+    "analysis_survey",
+    "comparisons",
+]
+
+
+def main():
+    options = _parser().parse_args()
+    if unknown := set(options.topics) - set(TOPICS):
+        sys.exit(f"No topic is called {', '.join(unknown)}. The topics: {', '.join(TOPICS)}.")
+    folder = options.results.resolve()
+    topics = [] if options.page_only else options.topics or TOPICS
+    failed = [topic for topic in topics if not _run(topic, folder, options.patience)]
+    _write_page(folder)
+    if failed:
+        sys.exit(f"Did not finish: {', '.join(failed)}.")
+
+
+def _parser():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("topics", nargs="*", help=f"default: all of {', '.join(TOPICS)}")
+    parser.add_argument(
+        "--results", type=Path, default=RESULTS, help="keep results and their page in this folder"
+    )
+    parser.add_argument("--patience", type=float, default=1, help="multiplies the time budgets")
+    parser.add_argument("--page-only", action="store_true", help="run nothing; write the page")
+    return parser
+
+
+def _run(topic, folder, patience):
+    """Each topic gets its own process and tuning cache, so that none inherits from another."""
+    print(f"\n{topic}", flush=True)
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "benchmarks.harness.topic", topic, folder]
+    with tempfile.TemporaryDirectory() as cache:
+        variables = os.environ | {"FOCL_CACHE_DIR": cache, PATIENCE: str(patience)}
+        status = subprocess.run(command, cwd=ROOT, env=variables, check=False).returncode
+    print(f"{topic} took {time.perf_counter() - start:.0f} s", flush=True)
+    return status == 0
+
+
+def _write_page(folder):
+    saved = store.load_all(folder)
+    if not saved:
+        sys.exit(f"There are no results in {folder}.")
+    path = (ROOT / "docs" if folder == RESULTS else folder) / "figures.md"
+    with replacing(path) as file:
+        file.write(figures.page({topic: saved[topic] for topic in TOPICS if topic in saved}))
+    print(f"\nWrote {path}")
+
+
+if __name__ == "__main__":
+    main()
