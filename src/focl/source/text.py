@@ -1,0 +1,50 @@
+"""Program text that remembers where each of its lines came from."""
+
+from typing import NamedTuple
+
+GENERATED = "<focl>"
+
+# Patterns for the parts of C in which nothing is what it looks like.
+COMMENT = r"//(?:\\\n|[^\n])*|/\*[\s\S]*?(?:\*/|\Z)"
+LITERAL = r""""(?:\\[\s\S]|[^"\\\n])*+"?|'(?:\\[\s\S]|[^'\\\n])*+'?"""
+
+
+class Location(NamedTuple):
+    """A line of one of the user's files."""
+
+    file: str
+    line: int
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Source(NamedTuple):
+    """Text for the driver, with the origin of each line. Every line ends in a newline."""
+
+    name: str
+    text: str
+    origins: tuple[Location, ...]
+
+    def locate(self, line: int) -> Location:
+        """Where a line of `text`, counted from 1, came from."""
+        if 1 <= line <= len(self.origins):
+            return self.origins[line - 1]
+        return Location(GENERATED, line, "")
+
+    def extended(self, more: "str | Source") -> "Source":
+        """This source followed by another, or by generated text."""
+        tail = generated(more) if isinstance(more, str) else more
+        return Source(self.name, self.text + tail.text, self.origins + tail.origins)
+
+    def prefixed(self, text: str) -> "Source":
+        """This source preceded by generated text."""
+        return generated(text).extended(self)._replace(name=self.name)
+
+
+def generated(text: str) -> Source:
+    """Text that focl wrote, as a source."""
+    lines = text.removesuffix("\n").split("\n") if text else []
+    origins = tuple(Location(GENERATED, number, line) for number, line in enumerate(lines, 1))
+    return Source(GENERATED, "".join(f"{line}\n" for line in lines), origins)
