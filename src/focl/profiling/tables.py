@@ -1,0 +1,62 @@
+"""Tables of plain values, which a terminal, a page and JSON each show in their own way."""
+
+import io
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+Format = Callable[[Any], str]
+
+
+class Estimate(float):
+    """A figure that was not measured in full. It is shown with a tilde."""
+
+
+class Table(NamedTuple):
+    """`columns` maps each heading to what formats its values: `str` for text."""
+
+    title: str
+    columns: Mapping[str, Format]
+    rows: Sequence[Sequence[Any]]
+
+    def cells(self, row: Sequence[Any]) -> list[str]:
+        return [_cell(*pair) for pair in zip(row, self.columns.values(), strict=True)]
+
+    def records(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that would move a cursor or colour a terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def as_text(tables: Iterable[Table], notes: Iterable[str] = ()) -> str:
+    """Lay the tables out as wide as they need to be, so that no name is cut."""
+    blocks = [*map(_table_text, tables), "\n".join(map(printable, notes))]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _table_text(table: Table) -> str:
+    # Rich takes longer to import than all of focl.
+    import rich.console
+    import rich.table
+
+    grid = rich.table.Table(box=None, pad_edge=False)
+    for heading, formatter in table.columns.items():
+        grid.add_column(heading, justify="left" if formatter is str else "right", no_wrap=True)
+    for row in table.rows:
+        grid.add_row(*table.cells(row))
+    text = io.StringIO()
+    console = rich.console.Console(
+        file=text, width=1 << 20, color_system=None, force_jupyter=False, markup=False, emoji=False
+    )
+    console.print(grid)
+    lines = [f"  {line}".rstrip() for line in text.getvalue().splitlines()]
+    return "\n".join([printable(table.title), *lines])
+
+
+def _cell(value: Any, formatter: Format) -> str:
+    if value is None:
+        return "-"
+    mark = "~" if isinstance(value, Estimate) else ""
+    return mark + printable(formatter(value))
