@@ -14,6 +14,7 @@ from focl.files import replacing
 
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "benchmarks" / "results"
+CACHES = ["FOCL_CACHE_DIR", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"]
 
 TOPICS = [
     "programs",
@@ -55,12 +56,13 @@ def _parser():
 
 
 def _run(topic, folder, patience):
-    """Each topic gets its own process and tuning cache, so that none inherits from another."""
+    """Each topic gets its own process and empty caches, so that none inherits from another."""
     print(f"\n{topic}", flush=True)
     start = time.perf_counter()
     command = [sys.executable, "-m", "benchmarks.harness.topic", topic, folder]
     with tempfile.TemporaryDirectory() as cache:
-        variables = os.environ | {"FOCL_CACHE_DIR": cache, PATIENCE: str(patience)}
+        caches = {name: str(Path(cache, name)) for name in CACHES}
+        variables = os.environ | caches | {PATIENCE: str(patience)}
         status = subprocess.run(command, cwd=ROOT, env=variables, check=False).returncode
     print(f"{topic} took {time.perf_counter() - start:.0f} s", flush=True)
     return status == 0

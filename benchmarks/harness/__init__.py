@@ -5,9 +5,10 @@ is published above its table: the first line is the heading, and the rest says w
 """
 
 from benchmarks.harness.measuring import Peer, race, race_samplers, seconds_of
-from benchmarks.harness.rows import AtLeast, AtMost, Row, geometric_mean
+from benchmarks.harness.rows import NO_SLOWER, AtLeast, AtMost, Row, geometric_mean
 
 __all__ = [
+    "NO_SLOWER",
     "AtLeast",
     "AtMost",
     "Peer",

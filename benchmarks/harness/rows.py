@@ -24,6 +24,9 @@ class AtMost(Target):
     sign = "≤"
 
 
+NO_SLOWER = 1.0
+
+
 @dataclass(frozen=True)
 class Row:
     """The target applies to `speedup`, or to `figure` in a row that has no speed-up."""

@@ -18,6 +18,9 @@ Sampler = Callable[[], float]
 _FIRST_LOOK = 8
 _MOST_PAIRS = 200_000
 
+# Not the global generator: the timed code may seed that, and its own numbers must not change.
+_COIN = random.SystemRandom()
+
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
@@ -98,7 +101,7 @@ def compare_samplers(
     budget: float,
     confidence: float = 0.95,
     clock: Callable[[], float] = time.perf_counter,
-    coin: Callable[[], float] = random.SystemRandom().random,
+    coin: Callable[[], float] = _COIN.random,
 ) -> Comparison:
     """Take pairs of samples until the interval is within `precision` or `budget` seconds pass."""
     check_limits(budget=budget, precision=precision, confidence=confidence)

@@ -1,0 +1,143 @@
+"""Whole programs.
+
+Each of the six `examples/` runs against its twin in `benchmarks/twins/`, and their results must
+agree. A twin has the same kernels and steps; it reuses kernels and buffers, declares its scalar
+types, and launches groups of 256 or 16×16.
+
+For both sides the clock starts with the inputs in NumPy and the device open, in a process that has
+run a program before. It covers building the program, allocating, uploading, the kernels,
+downloading into a new array, and giving the device's memory back to the driver. What a process
+pays only once is under Start-up. For a cold cache, each run gets source that neither the driver
+nor focl has seen. For a warm one, both sides have first run for two seconds.
+"""
+
+import gc
+import importlib
+import tempfile
+import time
+import uuid
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+
+from benchmarks.harness import AtLeast, Peer, geometric_mean, race_samplers
+
+NEVER_MUCH_SLOWER = AtLeast(gpu=1 / 1.05, cpu=1 / 1.1)
+WARM_UP_SECONDS = 2
+
+# What the examples' `problem` functions take: small, large for a CPU, and large for a GPU.
+SIZES = {
+    "lattice_boltzmann": {
+        "nx": (211, 1201, 3001),
+        "ny": (83, 499, 1499),
+        "steps": (200, 30, 1500),
+    },
+    "nbody": {"n": (503, 5003, 50_021), "steps": (40, 4, 50)},
+    "image_pipeline": {
+        "count": (11, 9, 53),
+        "width": (487, 1475, 2463),
+        "height": (195, 1679, 2527),
+    },
+    "conjugate_gradients": {"side": (17, 53, 131)},
+    "kmeans": {
+        "n": (20_011, 200_003, 4_000_037),
+        "dims": (13, 23, 23),
+        "k": (7, 19, 19),
+        "rounds": (10, 5, 30),
+    },
+    "monte_carlo": {
+        "volatilities": (3, 3, 9),
+        "paths": (10_007, 30_011, 5_000_011),
+        "days": (21, 252, 252),
+    },
+}
+
+
+def rows(dev):
+    peer = Peer(dev)
+    columns = {"small": 0, "large": 1 if dev.type == "cpu" else 2}
+    headline = []
+    for name, sizes in SIZES.items():
+        for label, column in columns.items():
+            size = {parameter: values[column] for parameter, values in sizes.items()}
+            contest = Contest.of(name, size, dev, peer)
+            contest.check()
+            yield contest.row(f"{label}, cold", budget=2, cache=contest.unseen_source)
+            contest.warm_up()
+            row = contest.row(f"{label}, warm", budget=3 if label == "large" else 0.5)
+            yield row
+        headline.append(row)
+    yield geometric_mean(
+        "geometric mean: large, warm", headline, peer="PyOpenCL", target=AtLeast(gpu=2, cpu=1.2)
+    )
+
+
+@dataclass
+class Contest:
+    """One example and its twin, on one problem."""
+
+    name: str
+    size: dict
+    example: object
+    ours: object
+    theirs: object
+
+    @classmethod
+    def of(cls, name, size, dev, peer):
+        example = importlib.import_module(f"examples.{name}")
+        twin = importlib.import_module(f"benchmarks.twins.{name}")
+        inputs = example.problem(**size)
+
+        def ours():
+            result = example.run(dev, *inputs)
+            dev.memory.trim()
+            return result
+
+        return cls(name, size, example, ours, lambda: twin.run(peer, *inputs))
+
+    def check(self):
+        ours, theirs = self.ours(), self.theirs()
+        if not np.array_equal(ours, theirs):
+            # A compiler may fuse multiplies and adds differently for another shape of group.
+            np.testing.assert_allclose(ours, theirs, atol=1e-4 * np.abs(theirs).max())
+
+    def warm_up(self):
+        deadline = time.perf_counter() + WARM_UP_SECONDS
+        while time.perf_counter() < deadline:
+            self.ours()
+        self.theirs()
+
+    def row(self, label, *, budget, cache=nullcontext):
+        return race_samplers(
+            f"{self.name}: {label}",
+            lambda: _seconds(self.ours, cache),
+            lambda: _seconds(self.theirs, cache),
+            budget=budget,
+            precision=0.02,
+            target=NEVER_MUCH_SLOWER,
+            note=", ".join(f"{parameter}={value}" for parameter, value in self.size.items()),
+        )
+
+    @contextmanager
+    def unseen_source(self):
+        # A comment would not do: some drivers look a program up after preprocessing it.
+        novelty = f"kernel void unseen_{uuid.uuid4().hex}() {{}}\n"
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, self.example.KERNELS.name)
+            path.write_text(self.example.KERNELS.read_text("utf-8-sig") + novelty, "utf-8")
+            with patch.object(self.example, "KERNELS", path):
+                yield
+
+
+def _seconds(program, cache):
+    gc.collect()
+    with cache():
+        start = time.perf_counter()
+        result = program()
+        seconds = time.perf_counter() - start
+    # Freeing a large result takes a while, and is no part of computing it.
+    del result
+    return seconds
