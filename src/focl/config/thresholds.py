@@ -14,7 +14,13 @@ class Thresholds:
     """Device time that those launches must add up to."""
 
     budget: float = 0.03
-    """The share of wall time that exploring may cost, beyond half of what it has saved."""
+    """The wall time that exploring may cost, as a share of the time that the kernel has run.
+
+    Half of what tuning has saved is added. On a CPU, where builds are dear, the share is doubled.
+    """
+
+    lead_seconds: float = 0.02
+    """How far the host may run ahead of the device until a winner is found. May be `inf`."""
 
     margin: float = 0.02
     """How much faster a setting must be to take over."""
@@ -32,4 +38,4 @@ class Thresholds:
     """The relative change of the winner's time that counts as a new workload."""
 
     sample_every: int = 256
-    """Launches between two timed ones, once a winner runs."""
+    """The most launches between two timed ones."""

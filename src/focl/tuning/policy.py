@@ -1,0 +1,210 @@
+"""The adaptive policy: which setting each launch of one workload uses.
+
+It knows no device and no clock. Each step carries the function that takes its own time, so a
+time is credited to the launch that it belongs to, however late it arrives.
+"""
+
+import random
+import statistics
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from enum import Enum, StrEnum, auto
+from functools import partial
+from typing import Generic, NamedTuple, TypeVar
+
+from focl.config.thresholds import Thresholds
+from focl.tuning.budget import Budget
+from focl.tuning.trials import ROUND_LENGTH, Round, Trial, Verdict
+
+S = TypeVar("S", bound=Hashable)
+
+Directions = Callable[[S], Iterable[Sequence[S]]]
+"""From a setting, the runs of settings that lead away from it, the most promising run first."""
+
+# A kernel quicker than this is bound by the cost of launching it, which no setting lowers.
+LAUNCH_BOUND = 8e-6
+
+_SAMPLES = 5
+_SAMPLE_SECONDS = 0.1
+
+
+class State(StrEnum):
+    WARM_UP = "warm-up"
+    ADAPT = "adapt"
+    RUN = "run"
+
+
+class Readiness(Enum):
+    READY = auto()
+    PENDING = auto()
+    DROPPED = auto()
+
+
+class Step(NamedTuple, Generic[S]):
+    """One timed launch, and how many untimed ones of the same setting may follow it."""
+
+    setting: S
+    report: Callable[[float], None]
+    untimed: int = 0
+
+
+class Policy(Generic[S]):
+    """Climbs from `plain` towards the fastest setting, by trials among the user's own launches."""
+
+    def __init__(
+        self, plain: S, directions: Directions[S], limits: Thresholds, budget: Budget
+    ) -> None:
+        self.state = State.WARM_UP
+        self.best = plain
+        self.gain = 1.0
+        self.seconds = 0.0
+        """The recent time of one launch of the best setting, or 0 until one is known."""
+        self._plain = plain
+        self._directions = directions
+        self._limits = limits
+        self._budget = budget
+        self._random = random.Random(0)
+        self._launches = 0
+        self._settled_seconds = 0.0
+        self._recent: deque[float] = deque(maxlen=_SAMPLES)
+        self._planned: deque[Step[S]] = deque()
+        self._verdicts: dict[S, Verdict] = {}
+        self._trials: dict[S, Trial] = {}
+        self._runs: list[Sequence[S]] | None = None
+
+    @property
+    def lead(self) -> float:
+        """How many launches the host may be ahead before it should wait for a time."""
+        if self.state is State.RUN or self._limits.lead_seconds == float("inf"):
+            return float("inf")
+        if not self.seconds:
+            return 4 * ROUND_LENGTH
+        return max(2 * ROUND_LENGTH, self._limits.lead_seconds / self.seconds)
+
+    def adopt(self, setting: S, gain: float, state: State) -> None:
+        """Go on from a setting that was found elsewhere. Earlier evidence is forgotten."""
+        self._switch(setting, gain)
+        self._verdicts.clear()
+        self._recent.clear()
+        self._launches = 0
+        self.seconds = self._settled_seconds = 0.0
+        self.state = state
+
+    def expect(self, seconds: float) -> None:
+        """Note what the winner took when it won, so that a different workload is noticed."""
+        self._settled_seconds = seconds
+
+    def count(self, launches: int) -> None:
+        self._launches += launches
+        self._budget.earn(launches * self.seconds, self.gain)
+
+    def step(self, prepare: Callable[[S], Readiness]) -> Step[S]:
+        """What the next launch does. `prepare` is asked about a setting before each trial."""
+        if self.state is State.WARM_UP:
+            self._end_warm_up()
+        if self.state is State.ADAPT and not self._planned and self._budget.affords():
+            self._plan_round(prepare)
+        if self._planned:
+            return self._planned.popleft()
+        return Step(self.best, partial(self._sample, self.best), self._gap())
+
+    def _end_warm_up(self) -> None:
+        if self._launches < self._limits.warm_up_launches or len(self._recent) < 2:
+            return
+        if self.seconds < LAUNCH_BOUND:
+            self._settle()
+        elif self._launches * self.seconds >= self._limits.warm_up_seconds:
+            self.state = State.ADAPT
+
+    def _gap(self) -> int:
+        """The launches to leave untimed. It varies, so as not to lock onto a periodic workload."""
+        most: float = min(self._limits.sample_every, self.lead / 4)
+        if self.seconds:
+            most = min(most, _SAMPLE_SECONDS / self.seconds)
+        return int(most * self._random.uniform(0.5, 1))
+
+    def _plan_round(self, prepare: Callable[[S], Readiness]) -> None:
+        waiting = False
+        for setting in self._candidates():
+            trial = self._trials.setdefault(setting, Trial(self._limits))
+            readiness = Readiness.PENDING if trial.in_flight else prepare(setting)
+            if readiness is Readiness.READY:
+                self._start_round(setting, trial)
+                return
+            if readiness is Readiness.DROPPED:
+                self._verdicts[setting] = Verdict.LOST
+            waiting = True
+        if not waiting:
+            self._settle()
+
+    def _candidates(self) -> Iterator[S]:
+        """The next setting in each open direction."""
+        if self._runs is None:
+            self._runs = list(self._directions(self.best))
+        heads = [head for run in self._runs if (head := self._head(run)) is not None]
+        yield from heads
+        # A chain of small wins could be noise, so the winner meets the plain launch at the end.
+        if not heads and self._head([self._plain]) is not None:
+            yield self._plain
+
+    def _head(self, run: Sequence[S]) -> S | None:
+        for setting in run:
+            verdict = Verdict.TIED if setting == self.best else self._verdicts.get(setting)
+            if verdict is not Verdict.TIED:
+                return None if verdict else setting
+        return None
+
+    def _start_round(self, setting: S, trial: Trial) -> None:
+        trial.in_flight = True
+        started = Round(trial_place=self._random.choice((1, 2)))
+        for place in range(ROUND_LENGTH):
+            used = setting if place == started.trial_place else self.best
+            self._planned.append(Step(used, partial(self._report, setting, trial, started, place)))
+
+    def _report(self, setting: S, trial: Trial, of: Round, place: int, seconds: float) -> None:
+        of.times[place] = seconds
+        if place == of.trial_place and seconds > self.seconds:
+            self._budget.spend(seconds - self.seconds)
+        # A trial that is no longer listed was against an earlier reference.
+        if not of.complete or self._trials.get(setting) is not trial:
+            return
+        trial.in_flight = False
+        trial.add(of)
+        self._sample(self.best, of.times[0])
+        if verdict := trial.verdict():
+            self._decide(setting, trial, verdict)
+
+    def _decide(self, setting: S, trial: Trial, verdict: Verdict) -> None:
+        if verdict is Verdict.WON:
+            self._verdicts[self.best] = Verdict.TIED
+            self._verdicts.pop(self._plain, None)
+            self._recent.clear()
+            self.seconds *= trial.ratio
+            self._switch(setting, 1.0 if setting == self._plain else self.gain / trial.ratio)
+            return
+        self._verdicts[setting] = verdict
+        if setting == self._plain and trial.ratios:
+            self.gain = trial.ratio
+
+    def _switch(self, setting: S, gain: float) -> None:
+        self.best, self.gain = setting, gain
+        self._runs = None
+        self._trials.clear()
+        self._planned.clear()
+
+    def _settle(self) -> None:
+        self.state = State.RUN
+        self._settled_seconds = self.seconds
+
+    def _sample(self, setting: S, seconds: float) -> None:
+        if setting != self.best or not seconds > 0:
+            return
+        self._recent.append(seconds)
+        self.seconds = statistics.median_low(self._recent)
+        if self.state is State.RUN and len(self._recent) == _SAMPLES and self._changed():
+            self.adopt(self.best, self.gain, State.WARM_UP)
+
+    def _changed(self) -> bool:
+        factor = 1 + self._limits.change
+        slower = min(self._recent) > max(self._settled_seconds * factor, LAUNCH_BOUND)
+        return slower or max(self._recent) * factor < self._settled_seconds

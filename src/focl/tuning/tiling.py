@@ -1,0 +1,79 @@
+"""Covering a launch with work-groups that need not divide it."""
+
+import math
+from typing import NamedTuple
+
+from focl.tuning.target import Target
+
+Shape = tuple[int, ...]
+
+_SMALLEST_GOOD_GROUP = 32
+
+# How many tiny groups cost as much as avoiding them: one more enqueue on a GPU, and on a CPU one
+# more compilation, because PoCL compiles a kernel anew for each shape.
+_CLIFF_GROUPS_GPU = 16_000
+_CLIFF_GROUPS_CPU = 1_000_000
+
+
+class Box(NamedTuple):
+    """A part of a launch. With no `local`, the driver chooses the groups."""
+
+    offset: Shape
+    size: Shape
+    local: Shape | None
+
+
+def body_and_tails(offset: Shape, size: Shape, local: Shape, target: Target) -> list[Box]:
+    """As many whole groups as fit, then one thin box for each axis that has a remainder."""
+    body = tuple(extent - extent % group for extent, group in zip(size, local, strict=True))
+    boxes = [Box(offset, body, local)]
+    # One shape for all tails spares PoCL a compilation for each remainder.
+    tail_local = (1,) * len(size) if target.is_cpu else None
+    for axis, covered in enumerate(body):
+        start = replaced(offset, axis, offset[axis] + covered)
+        extents = (*body[:axis], size[axis] - covered, *size[axis + 1 :])
+        boxes.append(Box(start, extents, tail_local))
+    return [box for box in boxes if all(box.size)]
+
+
+def divides(local: Shape, size: Shape) -> bool:
+    return all(extent % group == 0 for extent, group in zip(size, local, strict=True))
+
+
+def fits(local: Shape, target: Target) -> bool:
+    within = all(
+        1 <= group <= most for group, most in zip(local, target.largest_extents, strict=False)
+    )
+    return within and math.prod(local) <= target.largest_group
+
+
+def is_cliff(size: Shape, target: Target) -> bool:
+    """Whether a driver, which needs divisors of the size, would have to use many tiny groups."""
+    items = math.prod(size)
+    tolerable = _CLIFF_GROUPS_CPU if target.is_cpu else _CLIFF_GROUPS_GPU
+    if items < tolerable:
+        return False
+    group = 1
+    for extent in size:
+        group *= next(part for part in range(256 // group, 0, -1) if extent % part == 0)
+    return group < _SMALLEST_GOOD_GROUP and items // group >= tolerable
+
+
+def usual_group(size: Shape, target: Target) -> Shape:
+    """A group that is rarely far from the best, and has no axis longer than the launch's."""
+    room = min(128, target.largest_group)
+    local = []
+    for axis, extent in enumerate(size):
+        wanted = room if axis == len(size) - 1 or target.is_cpu else min(room, 32)
+        local.append(power_of_two_in(min(wanted, extent, target.largest_extents[axis])))
+        room //= local[-1]
+    return tuple(local)
+
+
+def power_of_two_in(number: int) -> int:
+    """The largest power of two that is at most `number`, and at least 1."""
+    return 1 << max(number.bit_length() - 1, 0)
+
+
+def replaced(shape: Shape, axis: int, extent: int) -> Shape:
+    return (*shape[:axis], extent, *shape[axis + 1 :])

@@ -1,0 +1,93 @@
+"""Judging one setting against the reference, from times that may be noisy, drifting or late."""
+
+import math
+import statistics
+from enum import Enum, auto
+
+from focl.config.thresholds import Thresholds
+
+ROUND_LENGTH = 4
+
+# Noise rarely doubles a time, and each further round of so slow a setting is dear.
+_HOPELESS = 2.0
+
+
+class Verdict(Enum):
+    WON = auto()
+    TIED = auto()
+    LOST = auto()
+
+
+class Round:
+    """Consecutive launches: one on trial, between launches of the reference.
+
+    The reference takes both even and odd places, so a workload that alternates shows as a jump
+    and not as a gain.
+    """
+
+    def __init__(self, trial_place: int) -> None:
+        self.trial_place = trial_place
+        self.times: dict[int, float] = {}
+
+    @property
+    def complete(self) -> bool:
+        return len(self.times) == ROUND_LENGTH
+
+    @property
+    def spread(self) -> float:
+        """How far the reference's times are apart. It is infinite if any time is impossible."""
+        if not all(time > 0 for time in self.times.values()):
+            return math.inf
+        references = [time for place, time in self.times.items() if place != self.trial_place]
+        return max(references) / min(references) - 1
+
+    @property
+    def ratio(self) -> float:
+        """The trial's time over its neighbours', in which a steady drift cancels."""
+        neighbours = self.times[self.trial_place - 1] + self.times[self.trial_place + 1]
+        return 2 * self.times[self.trial_place] / neighbours
+
+
+class Trial:
+    """The evidence on one setting, against one reference."""
+
+    def __init__(self, limits: Thresholds) -> None:
+        self.ratios: list[float] = []
+        self.in_flight = False
+        self._limits = limits
+        self._spreads: list[float] = []
+        self._discarded = 0
+
+    @property
+    def ratio(self) -> float:
+        return statistics.median(self.ratios)
+
+    def add(self, finished: Round) -> None:
+        if finished.spread > self._limits.jump:
+            self._discarded += 1
+        else:
+            self.ratios.append(finished.ratio)
+            self._spreads.append(finished.spread)
+
+    def verdict(self) -> Verdict | None:
+        """None while more rounds are needed."""
+        limits = self._limits
+        if self._discarded > 4 * limits.rounds:
+            return Verdict.LOST
+        if not self.ratios:
+            return None
+        rounds, best, clear = len(self.ratios), min(self.ratios), 1 - limits.margin
+        if best > _HOPELESS or (rounds > 1 and best > 1 + limits.abandon):
+            return Verdict.LOST
+        if rounds > 1 and best > clear:
+            return Verdict.TIED
+        if rounds >= limits.rounds and max(self.ratios) < clear and self._beyond_noise():
+            return Verdict.WON
+        if rounds >= 3 * limits.rounds:
+            wins = sum(ratio < clear for ratio in self.ratios)
+            return Verdict.WON if wins >= 0.85 * rounds else Verdict.TIED
+        return None
+
+    def _beyond_noise(self) -> bool:
+        noise = max(statistics.fmean(self._spreads), statistics.pstdev(self.ratios))
+        return 1 - self.ratio > 3 * noise / math.sqrt(len(self.ratios))
