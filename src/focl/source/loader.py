@@ -15,7 +15,7 @@ from typing import NamedTuple
 from focl.errors import CompileError
 from focl.files import StrPath
 from focl.source.defines import define_line
-from focl.source.text import COMMENT, LITERAL, Location, Source
+from focl.source.text import Location, Source, without_comments
 from focl.units import MiB, format_bytes
 
 MAX_CHARACTERS = 8 * MiB
@@ -23,7 +23,6 @@ MAX_LINES = 250_000
 MAX_INCLUDE_DEPTH = 64
 MAX_INCLUDES = 4096
 
-_COMMENT_OR_LITERAL = re.compile(f"({COMMENT})|{LITERAL}")
 _DIRECTIVE = re.compile(r"^[ \t\f]*#[ \t]*(\w+)((?:\\\n|.)*)", re.MULTILINE)
 _HEADER = re.compile(r'"([^"]+)"|<([^>]+)>')
 _GUARD = re.compile(
@@ -94,15 +93,6 @@ class _File(NamedTuple):
 
     def locate(self, index: int) -> Location:
         return Location(self.name, index + 1, self.lines[index])
-
-
-def without_comments(text: str) -> str:
-    """Drop comments. Lines keep their numbers: a comment's line breaks become continuations."""
-
-    def blank(match: re.Match[str]) -> str:
-        return " " + "\\\n" * match[0].count("\n") if match[1] else match[0]
-
-    return _COMMENT_OR_LITERAL.sub(blank, text)
 
 
 def _directives(code: str) -> Iterator[_Directive]:

@@ -1,12 +1,18 @@
 """Program text that remembers where each of its lines came from."""
 
+import re
 from typing import NamedTuple
 
 GENERATED = "<focl>"
 
 # Patterns for the parts of C in which nothing is what it looks like.
-COMMENT = r"//(?:\\\n|[^\n])*|/\*[\s\S]*?(?:\*/|\Z)"
+_COMMENT = r"//(?:\\\n|[^\n])*|/\*[\s\S]*?(?:\*/|\Z)"
 LITERAL = r""""(?:\\[\s\S]|[^"\\\n])*+"?|'(?:\\[\s\S]|[^'\\\n])*+'?"""
+_COMMENT_OR_LITERAL = re.compile(f"({_COMMENT})|{LITERAL}")
+
+
+class NotUnderstoodError(Exception):
+    """The text holds something whose meaning the analysis cannot be sure of."""
 
 
 class Location(NamedTuple):
@@ -48,3 +54,12 @@ def generated(text: str) -> Source:
     lines = text.removesuffix("\n").split("\n") if text else []
     origins = tuple(Location(GENERATED, number, line) for number, line in enumerate(lines, 1))
     return Source(GENERATED, "".join(f"{line}\n" for line in lines), origins)
+
+
+def without_comments(text: str) -> str:
+    """Drop comments. Lines keep their numbers: a comment's line breaks become continuations."""
+
+    def blank(match: re.Match[str]) -> str:
+        return " " + "\\\n" * match[0].count("\n") if match[1] else match[0]
+
+    return _COMMENT_OR_LITERAL.sub(blank, text)
