@@ -3,8 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from focl.profiling.stats import Stats
+from focl.profiling.stats import Stats, grouped
 from focl.profiling.timeline import Timeline
+
+# Once a profile has this many rows of a sort, new names share one.
+MAX_ROWS = 4096
+OTHERS = "(others)"
 
 
 class Capture(NamedTuple):
@@ -37,6 +41,19 @@ class HostWork(NamedTuple):
     total: float
 
 
+class HostTotals:
+    """Adds up host work by name."""
+
+    def __init__(self) -> None:
+        self.rows: dict[str, HostWork] = {}
+
+    def add(self, name: str, seconds: float, times: int = 1) -> None:
+        if name not in self.rows and len(self.rows) >= MAX_ROWS:
+            name = OTHERS
+        earlier = self.rows.get(name, HostWork(name, 0, 0.0))
+        self.rows[name] = HostWork(name, earlier.times + times, earlier.total + seconds)
+
+
 class Trial(NamedTuple):
     """One launch that the tuner timed."""
 
@@ -67,3 +84,31 @@ class Process(NamedTuple):
     builds: Sequence[HostWork] = ()
     retrievals: Sequence[HostWork] = ()
     tunings: Sequence[Tuning] = ()
+
+
+def all_captures(processes: Sequence[Process]) -> list[Capture]:
+    return [capture for process in processes for capture in process.captures]
+
+
+def all_rows(processes: Sequence[Process]) -> list[Stats]:
+    return [row for capture in all_captures(processes) for row in capture.rows]
+
+
+def kernel_rows(processes: Sequence[Process]) -> list[Stats]:
+    return [row for row in all_rows(processes) if row.command.kind == "kernel"]
+
+
+def transfer_rows(processes: Sequence[Process]) -> list[Stats]:
+    return [row for row in all_rows(processes) if row.command.kind != "kernel"]
+
+
+def by_kernel(processes: Sequence[Process]) -> dict[str, Stats]:
+    return grouped(kernel_rows(processes), lambda command: command.name)
+
+
+def by_kernel_and_size(processes: Sequence[Process]) -> dict[tuple[str, tuple[int, ...]], Stats]:
+    return grouped(kernel_rows(processes), lambda command: (command.name, command.size))
+
+
+def by_array(processes: Sequence[Process]) -> dict[tuple[str, str], Stats]:
+    return grouped(transfer_rows(processes), lambda command: (command.name, command.kind))

@@ -11,15 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from focl.profiling.capture import Capture
+from focl.profiling.capture import MAX_ROWS, OTHERS, Capture
 from focl.profiling.records import Command, Timing
 from focl.profiling.stats import NANOSECOND, Integers, Stats, measured, merged
 from focl.profiling.timeline import CALLED, END, START, Origin, Timeline, members, numbered
 
-# Past these limits, new launch sizes and new names share one row.
+# Past this limit, a kernel's new launch sizes share one row.
 MAX_SIZES_PER_KERNEL = 64
-MAX_ROWS = 4096
-OTHERS = "(others)"
 
 MEMORY_POINTS = 20_000
 NEVER = 1 << 30

@@ -1,6 +1,7 @@
 """Tables of plain values, which a terminal, a page and JSON each show in their own way."""
 
 import io
+import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -25,6 +26,10 @@ class Table(NamedTuple):
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
 
 
+def format_shape(size: Sequence[int]) -> str:
+    return "×".join(map(str, size))
+
+
 def printable(text: str) -> str:
     """Spell out the characters that would move a cursor or colour a terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
@@ -34,6 +39,12 @@ def as_text(tables: Iterable[Table], notes: Iterable[str] = ()) -> str:
     """Lay the tables out as wide as they need to be, so that no name is cut."""
     blocks = [*map(_table_text, tables), "\n".join(map(printable, notes))]
     return "\n\n".join(filter(None, blocks))
+
+
+def as_json(tables: Iterable[Table], notes: Iterable[str] = ()) -> str:
+    """The same content with raw values: seconds, bytes and fractions."""
+    content = {table.title: table.records() for table in tables}
+    return json.dumps({**content, "Notes": list(notes)}, indent=2)
 
 
 def _table_text(table: Table) -> str:

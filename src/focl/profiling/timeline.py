@@ -37,7 +37,7 @@ class Timeline(NamedTuple):
     origin: Integers
     times: Integers
 
-    def select(self, chosen: slice | NDArray[np.bool_]) -> "Timeline":
+    def select(self, chosen: slice | Integers | NDArray[np.bool_]) -> "Timeline":
         return Timeline(self.origins, self.origin[chosen], self.times[chosen])
 
 

@@ -1,0 +1,144 @@
+"""A profile while it records."""
+
+import sys
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from time import perf_counter, perf_counter_ns
+from typing import TYPE_CHECKING, Any, Protocol, Self
+
+from focl.errors import ArgumentError
+from focl.files import StrPath
+from focl.profiling.capture import Capture, HostTotals, Process, Span
+from focl.profiling.recorder import Recorder
+from focl.profiling.report import Report, checked_destination
+from focl.profiling.stats import NANOSECOND
+from focl.runtime import mpi
+
+if TYPE_CHECKING:
+    from focl.runtime.device import Device
+
+TIMELINE = 100_000
+
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+class Profile(Report):
+    """Records what the devices do inside a `with` block. It can be read at any time.
+
+    `only` limits it to some kernels and arrays, or their names. `sample` is the fraction of
+    launches to time. `timeline` is how many of the latest commands and spans to keep.
+    """
+
+    def __init__(
+        self,
+        devices: Iterable["Device"],
+        *,
+        only: Iterable[str | Named] | None = None,
+        sample: float = 1.0,
+        timeline: int = TIMELINE,
+    ) -> None:
+        if not isinstance(sample, int | float) or not 0 < sample <= 1:
+            raise ArgumentError(f"sample is a fraction above 0 and up to 1, got {sample!r}.")
+        if not isinstance(timeline, int) or timeline < 0:
+            raise ArgumentError(f"timeline is a whole number of commands, got {timeline!r}.")
+        self._options = (None if only is None else _names(only), sample, timeline)
+        self._recorders = {device: self._new_recorder() for device in devices}
+        self._name = Path(sys.argv[0]).name or "python"
+        self._clock_offset = mpi.wall_clock_offset()
+        self._lock = threading.RLock()
+        self._spans: deque[Span] = deque(maxlen=timeline)
+        self._span_totals = HostTotals()
+        self._elapsed = 0.0
+        self._resumed: float | None = None
+
+    def __enter__(self) -> Self:
+        self.resume()
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            # After an exception, the work that is left may never be released to run.
+            if failure is None:
+                for device in self._recorders:
+                    device.sync()
+        finally:
+            self.pause()
+
+    def pause(self) -> None:
+        """Leave out the commands submitted from now on."""
+        with self._lock:
+            if self._resumed is not None:
+                self._elapsed, self._resumed = self._seconds(), None
+                for device, recorder in self._recorders.items():
+                    device.timings.remove(recorder)
+
+    def resume(self) -> None:
+        with self._lock:
+            if self._resumed is None:
+                self._resumed = perf_counter()
+                for device in self._recorders:
+                    self._attach(device)
+
+    @contextmanager
+    def span(self, name: str) -> Iterator[None]:
+        """Mark a region of host code. It does not wait for the device."""
+        recording, start = self._resumed is not None, perf_counter_ns()
+        try:
+            yield
+        finally:
+            span = Span(str(name), threading.get_ident(), start, perf_counter_ns())
+            if recording:
+                with self._lock:
+                    self._spans.append(span)
+                    self._span_totals.add(span.name, (span.end - span.start) * NANOSECOND)
+
+    def align(self, comm: Any) -> None:
+        """Measure this rank's clock against rank 0's. Every rank of `comm` must call it."""
+        self._clock_offset = mpi.shared_clock_offset(comm)
+
+    @property
+    def processes(self) -> Sequence[Process]:
+        """What has been recorded so far. It does not wait for unfinished commands."""
+        with self._lock:
+            captures = [self._capture(device) for device in self._recorders]
+            spans, totals = list(self._spans), list(self._span_totals.rows.values())
+        name = self._name if mpi.rank() is None else f"rank {mpi.rank()}"
+        return [Process(name, self._clock_offset, captures, spans, totals)]
+
+    def save(self, path: StrPath) -> Path:
+        """As `Report.save`. Under MPI, rank 2 saves "run.json" as "run.rank2.json"."""
+        path = checked_destination(path)
+        if mpi.rank() is not None:
+            path = path.with_stem(f"{path.stem}.rank{mpi.rank()}")
+        return super().save(path)
+
+    def _new_recorder(self) -> Recorder:
+        return Recorder(*self._options)
+
+    def _attach(self, device: "Device") -> None:
+        with device.lock:
+            device.timings.add(self._recorders[device])
+            self._recorders[device].memory(device.memory.in_use)
+
+    def _capture(self, device: "Device") -> Capture:
+        with device.lock:
+            device.timings.collect()
+            return self._recorders[device].capture(device.name, self._seconds())
+
+    def _seconds(self) -> float:
+        return self._elapsed + (0 if self._resumed is None else perf_counter() - self._resumed)
+
+
+def _names(chosen: Iterable[str | Named]) -> frozenset[str]:
+    if not isinstance(chosen, list | tuple | set | frozenset):
+        raise ArgumentError(f"only takes a list of kernels, arrays or names, got {chosen!r}.")
+    names = [item if isinstance(item, str) else getattr(item, "name", None) for item in chosen]
+    if not all(names):
+        raise ArgumentError("only takes kernels, named arrays or names. Give the array a name=.")
+    return frozenset(map(str, names))

@@ -1,0 +1,96 @@
+"""The one profile that FOCL_PROFILE and `focl profile` keep, and report when the program exits."""
+
+import atexit
+import os
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from focl.config.settings import settings
+from focl.driver import hooks
+from focl.errors import Error
+from focl.profiling.capture import Process
+from focl.profiling.report import Report, checked_destination
+from focl.runtime.foreign import ForeignCommands
+from focl.runtime.profile import Profile
+
+if TYPE_CHECKING:
+    from focl.runtime.device import Device
+
+# How long the report waits for commands that the program left unfinished, in seconds.
+PATIENCE = 10.0
+PATIENCE_AFTER_INTERRUPT = 1.0
+
+_running: "WholeProgram | None" = None
+_starting = threading.RLock()
+
+
+def start(output: Path | None, **options: Any) -> "WholeProgram":
+    global _running
+    with _starting:
+        _running = _running or WholeProgram(output, **options)
+        return _running
+
+
+def watch(device: "Device") -> None:
+    """Add a device that has just opened."""
+    output = settings().profile
+    start(output if isinstance(output, Path) else None).add(device)
+
+
+class WholeProgram(Profile):
+    def __init__(
+        self, output: Path | None, render: Callable[[Report], str] = str, **options: Any
+    ) -> None:
+        super().__init__([], **options)
+        # Absolute, because the program may change its folder.
+        self._output = output and checked_destination(output).absolute()
+        self._render = render
+        self._foreign = ForeignCommands(self._new_recorder)
+        self._owner = os.getpid()
+        self.resume()
+        atexit.register(self._report)
+
+    def add(self, device: "Device") -> None:
+        with self._lock:
+            self._recorders[device] = self._new_recorder()
+            self._attach(device)
+
+    def watch_pyopencl(self) -> None:
+        hooks.install(self._foreign)
+
+    @property
+    def processes(self) -> Sequence[Process]:
+        (process,) = super().processes
+        foreign, builds, retrievals = self._foreign.results(self._seconds())
+        captures = [*process.captures, *foreign]
+        return [process._replace(captures=captures, builds=builds, retrievals=retrievals)]
+
+    def _report(self) -> None:
+        if os.getpid() != self._owner:  # A forked child inherits exit handlers.
+            return
+        with suppress(Error, KeyboardInterrupt):
+            self._wait()
+        self.pause()
+        _tell(f"\n{self._render(self)}")
+        if self._output:
+            try:
+                self.save(self._output)
+            except Error as error:
+                _tell(str(error))
+
+    def _wait(self) -> None:
+        interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+        patience = PATIENCE_AFTER_INTERRUPT if interrupted else PATIENCE
+        self._foreign.wait(patience)
+        for device in self._recorders:
+            device.sync(timeout=patience)
+
+
+def _tell(text: str) -> None:
+    """Write to the real standard error, which the program may have replaced or closed."""
+    with suppress(OSError), open(2, "w", errors="replace", closefd=False) as terminal:
+        terminal.write(f"{text}\n")

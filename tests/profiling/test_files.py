@@ -1,0 +1,203 @@
+import csv
+import json
+import shutil
+import sys
+from itertools import pairwise
+
+import pytest
+
+import focl
+from focl.profiling import saved
+from focl.profiling.capture import HostWork, Span, Trial, Tuning
+from focl.profiling.records import Command, Resources
+from focl.profiling.report import Report
+
+HOSTILE = [
+    "</script><img src=x onerror=alert(1)>",
+    '=HYPERLINK("http://example.invalid")',
+    '[red]bold[/red] :smile: %s %{x} {{ 7 * 7 }} \\" }}',
+    "\x1b[2Jtwo\nlines\0 \ud800",
+    "größe 日本 " + "long" * 60,
+]
+
+
+@pytest.fixture
+def report(simulated):
+    device = simulated()
+    device.recorder.memory(4096)
+    tuned = Command("kernel", "blur", 0, (640, 480), (32, 4), "32×4", Resources(0, 16, 32, 1024))
+    for duration in (9001, 2500, 70_000):
+        device.run(tuned, duration, advance=False)
+    for number, name in enumerate(HOSTILE):
+        device.run(Command("kernel", name, size=(7,)), 100 * 10**number, queue=name)
+        device.run(Command("write", name, 1024), 300)
+    spans = [Span(name, 1, 1000 + 10 * at, 2000 + 10 * at) for at, name in enumerate(HOSTILE)]
+    history = [Trial(0.1, HOSTILE[0], "adapt", 2e-3), Trial(0.2, "32×4", "run", 1e-3)]
+    return device.report(
+        name=HOSTILE[0],
+        spans=spans,
+        span_totals=[HostWork(name, 1, 1e-6) for name in HOSTILE],
+        tunings=[Tuning("blur", "640×480", "32×4", 2.0, history)],
+    )
+
+
+def events_of(path, phase):
+    return [event for event in json.loads(path.read_bytes())["traceEvents"] if event["ph"] == phase]
+
+
+def test_the_table_keeps_names_whole_and_harmless(report):
+    text = str(report)
+    assert all(name in text for name in HOSTILE if name.isprintable())
+    assert r"\x1b[2Jtwo\nlines\x00 \ud800" in text
+    assert all(line.isprintable() for line in text.splitlines())
+    assert "640×480" in report.table(by_size=True).partition("Resources")[0]
+    assert "2.00×" in text
+
+
+def test_a_trace_has_lanes_arrows_and_nanoseconds(report, tmp_path):
+    path = report.save(tmp_path / "trace.json")
+    slices = events_of(path, "X")
+    blurs = [event for event in slices if event["name"] == "blur"]
+    assert sorted(event["dur"] for event in blurs) == [2.5, 9.001, 70.0]
+    assert blurs[0]["args"] == {
+        "size": "640×480",
+        "local": "32×4",
+        "variant": "32×4",
+        "queued ns before": 500,
+        "submitted ns before": 490,
+    }
+    lanes = {
+        e["tid"]: e["args"].get("name") for e in events_of(path, "M") if "thread_name" in e["name"]
+    }
+    assert {lanes[event["tid"]] for event in blurs} == {"default", "default (2)", "default (3)"}
+    for tid in lanes:
+        lane = sorted((e["ts"], e["ts"] + e["dur"]) for e in slices if e["tid"] == tid)
+        assert all(end <= start + 1e-6 for (_, end), (start, _) in pairwise(lane))
+    calls = {event["bind_id"]: event for event in slices if event.get("flow_out")}
+    commands = [event for event in slices if event.get("flow_in")]
+    assert len(calls) == len(commands) == len(report.commands)
+    assert all(calls[event["bind_id"]]["ts"] < event["ts"] for event in commands)
+    assert events_of(path, "C")[0]["args"] == {"bytes": 4096}
+
+
+@pytest.mark.parametrize("resave", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
+def test_a_trace_reopens_whole(report, tmp_path, resave):
+    path = report.save(tmp_path / "mön profil.json")
+    path.write_bytes(resave(path.read_text()).encode())
+    again = Report(saved.load_trace(path))
+    assert again.kernels == report.kernels
+    assert again.commands == report.commands
+    assert str(again) == str(report)
+    assert events_of(again.save(tmp_path / "again.json"), "X") == events_of(path, "X")
+
+
+@pytest.mark.parametrize("suffix", [".json", ".csv", ".html"])
+def test_an_empty_profile_saves(simulated, tmp_path, suffix):
+    if suffix == ".html":
+        pytest.importorskip("plotly")
+    path = simulated().report().save(tmp_path / f"empty{suffix}")
+    if suffix == ".json":
+        assert "No commands were recorded" in str(Report(saved.load_trace(path)))
+
+
+def test_merged_processes_share_a_clock(simulated, tmp_path):
+    first, second = simulated(), simulated()
+    first.run("k", 1000)
+    second.run("k", 3000)
+    merged = Report([first.process("rank 0", 10**18), second.process("rank 1", 10**18 + 7000)])
+    assert merged.kernels["k"].mean == pytest.approx(2e-6)
+    slices = events_of(merged.save(tmp_path / "merged.json"), "X")
+    one, two = (event for event in slices if event["name"] == "k")
+    assert one["pid"] != two["pid"]
+    assert one["bind_id"] != two["bind_id"]
+    assert two["ts"] - one["ts"] == pytest.approx(7)
+
+
+def test_csv_cells_stay_text(report, tmp_path):
+    with report.save(tmp_path / "p.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = {(row["name"], row["kind"]): row for row in csv.DictReader(file)}
+    assert float(rows["blur", "kernel"]["total"]) == report.kernels["blur"].total
+    assert rows["'" + HOSTILE[1], "write"]["nbytes"] == "1024"
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[: len(text) // 2], "damaged"),
+        (lambda text: "", "not a profile"),
+        (lambda text: '{"traceEvents": []}', "not a profile"),
+        (lambda text: "[" * 10**6, "not a profile"),
+        (lambda text: text.replace('"timed":3', '"timed":"3"'), "damaged"),
+        (lambda text: text.replace('"timed":3', '"timed":4'), "damaged"),
+        (lambda text: text.replace('"shape":[13,6]', '"shape":[6,13]'), "damaged"),
+        (lambda text: text.replace('"version":1', '"version":2'), "version 2"),
+    ],
+)
+def test_a_bad_file_is_refused(report, tmp_path, damage, message):
+    path = report.save(tmp_path / "p.json")
+    path.write_text(damage(path.read_text()))
+    with pytest.raises(focl.errors.Error, match=message):
+        saved.load_trace(path)
+
+
+def test_bad_paths_are_refused(report, tmp_path, monkeypatch):
+    with pytest.raises(focl.errors.ArgumentError, match=r"\.json, \.html, \.csv"):
+        report.save(tmp_path / "p.txt")
+    with pytest.raises(focl.errors.Error, match="Cannot read"):
+        saved.load_trace(tmp_path / "missing.json")
+    with pytest.raises(focl.errors.Error, match="not a file"):
+        saved.load_trace(tmp_path)
+    monkeypatch.setattr(saved, "MAX_FILE_BYTES", 100)
+    with pytest.raises(focl.errors.Error, match="past the limit of 100 B"):
+        saved.load_trace(report.save(tmp_path / "p.json"))
+
+
+def test_a_notebook_gets_escaped_tables(report):
+    fragment = report._repr_html_()
+    assert "<table>" in fragment
+    assert "<img" not in fragment
+    assert "&lt;img" in fragment
+
+
+def test_without_plotly_the_tables_are_still_saved(report, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "plotly.offline", None)
+    with pytest.raises(focl.errors.Error, match=r'pip install "\.\[plots\]"'):
+        report.save(tmp_path / "p.html")
+    assert "blur" in (tmp_path / "p.html").read_text(encoding="utf-8")
+
+
+@pytest.fixture
+def browser_page():
+    pytest.importorskip("plotly")
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium, args=quiet)
+        yield browser.new_context(offline=True).new_page()
+        browser.close()
+
+
+def test_the_page_sorts_and_zooms_offline(report, tmp_path, browser_page):
+    page, troubles, requests = browser_page, [], []
+    page.on("pageerror", lambda error: troubles.append(error))
+    page.on("dialog", lambda dialog: troubles.append(dialog))
+    page.on("request", lambda request: requests.append(request.url))
+    address = report.save(tmp_path / "p.html").as_uri()
+    page.goto(address)
+
+    kernels = page.locator("table").first
+    for expected in (HOSTILE[-1], HOSTILE[0]):
+        kernels.get_by_text("Mean", exact=True).click()
+        assert kernels.locator("td").first.text_content() == expected
+
+    timeline, history = page.locator(".js-plotly-plot").all()
+    assert timeline.locator(".bars .point").count() == len(report.commands) + len(HOSTILE)
+    assert HOSTILE[0] in timeline.locator(".ytick").all_text_contents()
+    assert history.locator(".scatterlayer .point").count() == 2
+    width = "plot => plot.layout.xaxis.range[1] - plot.layout.xaxis.range[0]"
+    before = timeline.evaluate(width)
+    timeline.locator("[data-title='Zoom in']").dispatch_event("click")
+    assert timeline.evaluate(width) < before
+    assert (troubles, requests, page.locator("img").count()) == ([], [address], 0)
