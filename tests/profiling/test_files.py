@@ -83,7 +83,7 @@ def test_a_trace_has_lanes_arrows_and_nanoseconds(report, tmp_path):
 @pytest.mark.parametrize("resave", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
 def test_a_trace_reopens_whole(report, tmp_path, resave):
     path = report.save(tmp_path / "mön profil.json")
-    path.write_bytes(resave(path.read_text()).encode())
+    path.write_bytes(resave(path.read_text("utf-8")).encode())
     again = Report(saved.load_trace(path))
     assert again.kernels == report.kernels
     assert again.commands == report.commands
@@ -135,7 +135,7 @@ def test_csv_cells_stay_text(report, tmp_path):
 )
 def test_a_bad_file_is_refused(report, tmp_path, damage, message):
     path = report.save(tmp_path / "p.json")
-    path.write_text(damage(path.read_text()))
+    path.write_text(damage(path.read_text("utf-8")), "utf-8")
     with pytest.raises(focl.errors.Error, match=message):
         saved.load_trace(path)
 

@@ -134,4 +134,5 @@ def _command_text(command: Command) -> str:
     return _compact(fields).removeprefix("{").removesuffix("}}")
 
 
-_compact = json.JSONEncoder(separators=(",", ":")).encode
+# Perfetto shows \u escapes as they are written.
+_compact = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
