@@ -6,7 +6,11 @@ class Error(Exception):
 
 
 class DeviceError(Error):
-    """No device fits, or the driver refused an operation."""
+    """No device fits, or the driver refused an operation with the status named `code`."""
+
+    def __init__(self, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        self.code = code
 
 
 class WaitTimeoutError(DeviceError, TimeoutError):
@@ -23,6 +27,10 @@ class CompileError(Error):
 
 class ArgumentError(Error, TypeError, ValueError):
     """A call was refused before it reached the device."""
+
+
+class OutOfRangeError(ArgumentError, IndexError):
+    """An index lies outside an array."""
 
 
 class OutOfMemoryError(Error, MemoryError):

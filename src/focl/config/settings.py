@@ -1,0 +1,98 @@
+"""Every setting of focl. Each can be given to `configure`, or as FOCL_<NAME> in the environment."""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from focl.config.thresholds import Thresholds
+from focl.errors import ArgumentError
+
+_SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True)
+_SWITCH |= dict.fromkeys(("0", "false", "no", "off"), False)
+
+
+def _switch(value: object) -> bool:
+    if (text := str(value).strip().lower()) not in _SWITCH:
+        raise ValueError("use 1 or 0")
+    return _SWITCH[text]
+
+
+def _path(value: Any) -> Path:
+    return Path(value).expanduser()
+
+
+def _report(value: object) -> bool | Path:
+    return _SWITCH.get(str(value).strip().lower(), _path(str(value)))
+
+
+def _thresholds(value: Thresholds | str) -> Thresholds:
+    if isinstance(value, Thresholds):
+        return value
+    kinds = {name: type(default) for name, default in vars(Thresholds()).items()}
+    try:
+        pairs = (map(str.strip, pair.split("=")) for pair in value.split(","))
+        return Thresholds(**{name: kinds[name](number) for name, number in pairs})
+    except (KeyError, ValueError, AttributeError):
+        raise ValueError(f"use name=number pairs, with names from {', '.join(kinds)}") from None
+
+
+def _setting(default: Any, parse: Callable[[Any], object]) -> Any:
+    return field(default=default, metadata={"parse": parse})
+
+
+@dataclass(frozen=True)
+class Config:
+    device: str | None = _setting(None, str)
+    """What `focl.device()` selects."""
+    debug: bool = _setting(False, _switch)
+    """Check bounds, poison new arrays, and raise each failure from its own launch."""
+    profile: bool | Path = _setting(False, _report)
+    """Profile the whole program and report at exit; a path also saves the profile there."""
+    tune: bool = _setting(True, _switch)
+    thresholds: Thresholds = _setting(Thresholds(), _thresholds)
+    tuning_file: Path | None = _setting(None, _path)
+    """Values for named sizes."""
+    cache_dir: Path = _setting(platformdirs.user_cache_path("focl"), _path)
+    dump_dir: Path | None = _setting(None, _path)
+    """Where to write the exact source of each program that is built."""
+    replace_dir: Path | None = _setting(None, _path)
+    """Where to look for edited dumps, to build in place of the programs that they came from."""
+
+
+_PARSERS = {setting.name: setting.metadata["parse"] for setting in dataclasses.fields(Config)}
+_overrides: dict[str, Any] = {}
+
+
+def settings() -> Config:
+    """The configuration now: defaults, then the environment, then `configure`."""
+    found = {}
+    for name in _PARSERS.keys() - _overrides.keys():
+        if text := os.environ.get(variable := f"FOCL_{name.upper()}"):
+            found[name] = _parse(name, text, variable)
+    return Config(**found, **_overrides)
+
+
+def configure(**values: object) -> Config:
+    """Override settings for programs compiled and devices opened from now on.
+
+    None withdraws an override. Returns the resulting configuration.
+    """
+    if unknown := values.keys() - _PARSERS.keys():
+        raise ArgumentError(f"No setting is named {min(unknown)}. Use {', '.join(_PARSERS)}.")
+    given = {name: _parse(name, value, name) for name, value in values.items() if value is not None}
+    for name in values:
+        _overrides.pop(name, None)
+    _overrides.update(given)
+    return settings()
+
+
+def _parse(name: str, value: object, spelling: str) -> Any:
+    try:
+        return _PARSERS[name](value)
+    except (TypeError, ValueError) as error:
+        raise ArgumentError(f"{spelling} cannot be {value!r}: {error}.") from None

@@ -1,0 +1,72 @@
+"""An OpenCL context of one device, and the queues and memory made in it."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from focl.driver import native
+from focl.driver.discovery import DeviceInfo
+from focl.driver.status import translating
+
+Buffer: TypeAlias = cl.Buffer
+RawQueue: TypeAlias = cl.CommandQueue
+RawContext: TypeAlias = cl.Context
+RawDevice: TypeAlias = cl.Device
+RawEvent: TypeAlias = cl.Event
+
+_PROFILING = cl.command_queue_properties.PROFILING_ENABLE
+_OUT_OF_ORDER = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+
+
+class Context:
+    def __init__(self, info: DeviceInfo, existing: RawContext | None = None) -> None:
+        self.info = info
+        with translating(f"Opening {info.name}"):
+            self.cl = existing or cl.Context([info.cl])
+        # focl's own errands, which must not wait behind the user's commands.
+        self.errands = self.queue()
+
+    def queue(self, *, out_of_order: bool = False) -> RawQueue:
+        """A queue that can time its commands, which is free until an event is asked for."""
+        ordering = _OUT_OF_ORDER if out_of_order and self.info.out_of_order else 0
+        with translating("Creating a queue"):
+            return cl.CommandQueue(self.cl, self.info.cl, _PROFILING | ordering)
+
+    def allocate(self, nbytes: int) -> Buffer:
+        """A buffer whose memory exists: running out shows here, not at first use."""
+        with translating("Allocating device memory"):
+            buffer = cl.Buffer(self.cl, cl.mem_flags.READ_WRITE, nbytes)
+        if self.info.discrete:
+            native.make_resident(self.errands.int_ptr, buffer.int_ptr)
+        return buffer
+
+    def pinned(self, nbytes: int) -> NDArray[np.uint8]:
+        """Page-locked host memory, which lives as long as the array and its views."""
+        with translating("Allocating pinned memory"):
+            flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
+            buffer = cl.Buffer(self.cl, flags, nbytes)
+            access = cl.map_flags.READ | cl.map_flags.WRITE
+            host, _ = cl.enqueue_map_buffer(self.errands, buffer, access, 0, (nbytes,), np.uint8)
+        return host
+
+
+def sub_buffer(buffer: Buffer, start: int, stop: int) -> Buffer:
+    with translating("Creating a view"):
+        # Pooled buffers of PyOpenCL lack the method.
+        return cl.Buffer.from_int_ptr(buffer.int_ptr).get_sub_region(start, stop - start)
+
+
+def is_pinned(host: Any) -> bool:
+    while isinstance(host, np.ndarray):
+        host = host.base
+    return isinstance(host, cl.MemoryMap)
+
+
+def is_out_of_order(queue: RawQueue) -> bool:
+    return bool(queue.properties & _OUT_OF_ORDER)
+
+
+def has_timestamps(queue: RawQueue) -> bool:
+    return bool(queue.properties & _PROFILING)

@@ -1,0 +1,123 @@
+"""Which devices the installed drivers offer, and what each can do."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Literal
+
+import pyopencl as cl
+
+from focl.driver.status import translating
+from focl.errors import DeviceError
+
+DeviceType = Literal["gpu", "cpu", "accelerator"]
+
+_LOADER_VARIABLES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES", "OPENCL_VENDOR_PATH")
+# The only build that pocl-binary-distribution 3.0 ships.
+_EMBEDDED_VERSION = "PoCL 3.0-rc2"
+
+INSTALL_ADVICE = (
+    "For a GPU, install its vendor's driver with OpenCL (NVIDIA's driver, AMD's ROCm runtime, "
+    "intel-opencl-icd). For the CPU, run `pip install pocl-binary-distribution` or install "
+    "your system's PoCL (Debian: pocl-opencl-icd)."
+)
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    """A device's identity and limits. Sizes are bytes, and the clock is in MHz."""
+
+    name: str
+    type: DeviceType
+    vendor: str
+    platform: str
+    driver: str
+    embedded: bool
+    """It belongs to the PoCL that comes with focl."""
+    discrete: bool
+    """It has memory of its own, so transfers cross a bus."""
+    compute_units: int
+    clock: int
+    memory: int
+    max_allocation: int
+    local_memory: int
+    constant_memory: int
+    alignment: int
+    max_group: int
+    max_group_shape: tuple[int, ...]
+    address_bits: int
+    doubles: bool
+    compiler: bool
+    out_of_order: bool
+    extensions: tuple[str, ...] = field(repr=False)
+    cl: "cl.Device" = field(repr=False, compare=False)
+
+    @property
+    def is_pocl(self) -> bool:
+        return self.platform == "Portable Computing Language"
+
+
+def describe(device: cl.Device) -> DeviceInfo:
+    with translating("Querying a device"):
+        kind: DeviceType = "accelerator"
+        if device.type & cl.device_type.CPU:
+            kind = "cpu"
+        elif device.type & cl.device_type.GPU:
+            kind = "gpu"
+        extensions = tuple(device.extensions.split())
+        ordering = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+        return DeviceInfo(
+            name=device.name.strip(),
+            type=kind,
+            vendor=device.vendor.strip(),
+            platform=device.platform.name,
+            driver=device.driver_version,
+            embedded=_EMBEDDED_VERSION in device.platform.version,
+            discrete=kind != "cpu" and not device.host_unified_memory,
+            compute_units=device.max_compute_units,
+            clock=device.max_clock_frequency,
+            memory=device.global_mem_size,
+            max_allocation=device.max_mem_alloc_size,
+            local_memory=device.local_mem_size,
+            constant_memory=device.max_constant_buffer_size,
+            alignment=device.mem_base_addr_align // 8,
+            max_group=device.max_work_group_size,
+            max_group_shape=tuple(device.max_work_item_sizes),
+            address_bits=device.address_bits,
+            doubles="cl_khr_fp64" in extensions or "cl_amd_fp64" in extensions,
+            compiler=bool(device.compiler_available),
+            out_of_order=bool(device.queue_properties & ordering),
+            extensions=extensions,
+            cl=device,
+        )
+
+
+def discover() -> list[DeviceInfo]:
+    """Every device once, in the loader's order."""
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:  # The loader reports "no platform" as an error.
+        return []
+    # A driver named by two ICD files is loaded once, so it repeats the same handles.
+    devices = {device.int_ptr: device for platform in platforms for device in _offered(platform)}
+    return [describe(device) for device in devices.values()]
+
+
+def _offered(platform: cl.Platform) -> list[cl.Device]:
+    try:
+        return [device for device in platform.get_devices() if device.available]
+    except cl.Error:  # One broken driver must not hide the others.
+        return []
+
+
+def pyopencl_choice(answers: str) -> cl.Device:
+    """The device that a PYOPENCL_CTX value selects."""
+    try:
+        return cl.choose_devices(interactive=False, answers=answers.split(":"))[0]
+    except (RuntimeError, cl.Error) as error:
+        raise DeviceError(f"PYOPENCL_CTX={answers!r} selects no device: {error}.") from error
+
+
+def places_searched() -> list[str]:
+    """Where the loader looks for drivers."""
+    variables = [f"{name}={os.environ[name]}" for name in _LOADER_VARIABLES if name in os.environ]
+    return [*variables, "the system's list (on Linux, /etc/OpenCL/vendors)", "PyOpenCL's folder"]

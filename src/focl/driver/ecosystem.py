@@ -1,0 +1,60 @@
+"""PyOpenCL's own arrays, buffers, images and samplers."""
+
+import sys
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeGuard, cast
+
+import numpy as np
+import pyopencl as cl
+
+from focl.driver.context import Buffer, RawContext, RawQueue
+from focl.driver.status import translating
+
+if TYPE_CHECKING:
+    import pyopencl.array
+
+RawArray: TypeAlias = "pyopencl.array.Array"
+MemoryObject: TypeAlias = cl.MemoryObjectHolder
+Image: TypeAlias = cl.Image
+Sampler: TypeAlias = cl.Sampler
+
+
+class Placement(NamedTuple):
+    """Where a buffer lies in the allocation behind it. Sub-buffers have an offset."""
+
+    root: Buffer
+    offset: int
+    nbytes: int
+    aligned: bool
+    read_only: bool
+
+
+def locate(buffer: Any) -> Placement:
+    with translating("Querying a buffer"):
+        parent = buffer.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT)
+        flags = buffer.get_info(cl.mem_info.FLAGS)
+        return Placement(
+            root=buffer if parent is None else parent,
+            offset=buffer.get_info(cl.mem_info.OFFSET),
+            nbytes=buffer.get_info(cl.mem_info.SIZE),
+            aligned=not flags & cl.mem_flags.USE_HOST_PTR,
+            read_only=bool(flags & cl.mem_flags.READ_ONLY),
+        )
+
+
+def context_of(value: Any) -> RawContext:
+    query = cl.sampler_info.CONTEXT if isinstance(value, cl.Sampler) else cl.mem_info.CONTEXT
+    with translating("Querying a PyOpenCL object"):
+        return cast(RawContext, value.get_info(query))
+
+
+def is_array(value: object) -> TypeGuard[RawArray]:
+    module = sys.modules.get("pyopencl.array")
+    return module is not None and isinstance(value, module.Array)
+
+
+def make_array(
+    queue: RawQueue, buffer: Buffer | None, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]
+) -> RawArray:
+    import pyopencl.array  # Too slow for `import focl`.
+
+    return pyopencl.array.Array(queue, shape, dtype, data=buffer, offset=offset)

@@ -1,0 +1,193 @@
+"""The OpenCL calls that PyOpenCL cannot make cheaply: above all, an enqueue with no event."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import cffi
+import pyopencl as cl
+
+from focl.driver.status import failure
+
+ffi = cffi.FFI()
+ffi.cdef("""
+typedef uintptr_t handle;  /* as PyOpenCL's int_ptr gives it */
+typedef void *event;
+int clSetKernelArg(handle, unsigned, size_t, void *);
+int clEnqueueNDRangeKernel(handle, handle, unsigned, size_t *, size_t *, size_t *,
+                           unsigned, event *, event *);
+int clEnqueueReadBuffer(handle, handle, unsigned, size_t, size_t, void *,
+                        unsigned, event *, event *);
+int clEnqueueWriteBuffer(handle, handle, unsigned, size_t, size_t, void *,
+                         unsigned, event *, event *);
+int clEnqueueCopyBuffer(handle, handle, handle, size_t, size_t, size_t, unsigned, event *, event *);
+int clEnqueueFillBuffer(handle, handle, void *, size_t, size_t, size_t, unsigned, event *, event *);
+int clEnqueueMigrateMemObjects(handle, unsigned, handle *, uint64_t, unsigned, event *, event *);
+int clEnqueueMarkerWithWaitList(handle, unsigned, event *, event *);
+int clEnqueueBarrierWithWaitList(handle, unsigned, event *, event *);
+int clFlush(handle);
+int clFinish(handle);
+event clCreateUserEvent(handle, int *);
+int clSetUserEventStatus(event, int);
+int clWaitForEvents(unsigned, event *);
+int clGetEventInfo(event, unsigned, size_t, int *, size_t *);
+int clGetEventProfilingInfo(event, unsigned, size_t, uint64_t *, size_t *);
+int clRetainEvent(event);
+int clReleaseEvent(event);
+""")
+# Handles are only valid in the loader that made them. A POSIX lookup in PyOpenCL's extension
+# reaches the copy that it links to; Windows has a single loader.
+lib: Any = ffi.dlopen("OpenCL.dll" if sys.platform == "win32" else cl._cl.__file__)
+NULL = ffi.NULL
+
+Pointer: TypeAlias = Any
+EventHandle: TypeAlias = Any
+"""A `cl_event` that is released with its last reference."""
+Step: TypeAlias = Callable[..., int]
+"""One enqueue: `step(queue, wait_count, waits, event_out, *arguments)` returns a status."""
+
+_EVENT_OUT, _STATUS_OUT = ffi.typeof("event[1]"), ffi.typeof("int[1]")
+_EXECUTION_STATUS = int(cl.event_info.COMMAND_EXECUTION_STATUS)
+_CONTENT_UNDEFINED = int(cl.mem_migration_flags.CONTENT_UNDEFINED)
+_QUEUED, _SUBMIT, _START, _END = range(cl.profiling_info.QUEUED, cl.profiling_info.END + 1)
+
+
+def check(status: int, operation: str) -> None:
+    if status:
+        raise failure(status, operation)
+
+
+def enqueue(
+    step: Step,
+    queue: int,
+    operation: str,
+    waits: Sequence[EventHandle] = (),
+    arguments: Sequence[object] = (),
+) -> EventHandle:
+    """Run a step, and return its event."""
+    out = ffi.new(_EVENT_OUT)
+    if status := step(queue, len(waits), waits or NULL, out, *arguments):
+        raise failure(status, operation)
+    return ffi.gc(out[0], lib.clReleaseEvent)
+
+
+def read(buffer: int, offset: int, host: Any, *, blocking: bool = False) -> Step:
+    memory = ffi.from_buffer(host)
+    return lambda queue, count, waits, event: lib.clEnqueueReadBuffer(
+        queue, buffer, blocking, offset, len(memory), memory, count, waits, event
+    )
+
+
+def write(buffer: int, offset: int, host: Any, *, blocking: bool = False) -> Step:
+    memory = ffi.from_buffer(host)
+    return lambda queue, count, waits, event: lib.clEnqueueWriteBuffer(
+        queue, buffer, blocking, offset, len(memory), memory, count, waits, event
+    )
+
+
+def copy(source: int, source_offset: int, target: int, target_offset: int, nbytes: int) -> Step:
+    return lambda queue, count, waits, event: lib.clEnqueueCopyBuffer(
+        queue, source, target, source_offset, target_offset, nbytes, count, waits, event
+    )
+
+
+def fill(buffer: int, offset: int, nbytes: int, pattern: bytes) -> Step:
+    return lambda queue, count, waits, event: lib.clEnqueueFillBuffer(
+        queue, buffer, pattern, len(pattern), offset, nbytes, count, waits, event
+    )
+
+
+def make_resident(queue: int, buffer: int) -> None:
+    """Make a driver that allocates at first use allocate now."""
+    status = lib.clEnqueueMigrateMemObjects(queue, 1, [buffer], _CONTENT_UNDEFINED, 0, NULL, NULL)
+    check(status, "Reserving device memory")
+    finish(queue)
+
+
+def marker(queue: int) -> EventHandle:
+    """An event that completes after everything now in the queue."""
+    event = enqueue(lib.clEnqueueMarkerWithWaitList, queue, "Recording an event")
+    flush(queue)
+    return event
+
+
+def barrier(queue: int, waits: Sequence[EventHandle]) -> None:
+    """Hold later commands until `waits` complete or, if there are none, all earlier commands."""
+    status = lib.clEnqueueBarrierWithWaitList(queue, len(waits), waits or NULL, NULL)
+    check(status, "Enqueueing a barrier")
+
+
+def flush(queue: int) -> None:
+    check(lib.clFlush(queue), "Flushing a queue")
+
+
+def finish(queue: int) -> None:
+    check(lib.clFinish(queue), "Waiting for a queue")
+
+
+def wait(event: EventHandle) -> None:
+    check(lib.clWaitForEvents(1, [event]), "Waiting for a command")
+
+
+def is_complete(event: EventHandle) -> bool:
+    state = _state(event)
+    check(min(state, 0), "A command on the device")
+    return not state
+
+
+def _state(event: EventHandle) -> int:
+    """Positive while pending, 0 when complete, and otherwise an error's status."""
+    state = ffi.new(_STATUS_OUT)
+    return int(lib.clGetEventInfo(event, _EXECUTION_STATUS, 4, state, NULL) or state[0])
+
+
+def user_event(context: int) -> EventHandle:
+    status = ffi.new(_STATUS_OUT)
+    event = lib.clCreateUserEvent(context, status)
+    check(status[0], "Creating a user event")
+    return ffi.gc(event, lib.clReleaseEvent)
+
+
+def complete(event: EventHandle) -> None:
+    check(lib.clSetUserEventStatus(event, 0), "Completing a user event")
+
+
+def from_pyopencl(event: cl.Event) -> EventHandle:
+    handle = ffi.cast("event", event.int_ptr)
+    check(lib.clRetainEvent(handle), "Retaining an event")
+    return ffi.gc(handle, lib.clReleaseEvent)
+
+
+def to_pyopencl(event: EventHandle) -> cl.Event:
+    return cl.Event.from_int_ptr(int(ffi.cast("handle", event)))
+
+
+def handle_cell(handle: int) -> Pointer:
+    """A memory object or sampler as `clSetKernelArg` takes it."""
+    return ffi.new("handle[1]", [handle])
+
+
+class Stopwatch:
+    """Reads timestamps through one reused cell, so it serves one thread at a time."""
+
+    def __init__(self) -> None:
+        self._cell = ffi.new("uint64_t[1]")
+
+    def read(self, first: EventHandle, last: EventHandle) -> list[int] | None:
+        """When `first` was queued, submitted and started, and `last` ended; None before that.
+
+        A time that the driver will not give is 0.
+        """
+        query, cell = lib.clGetEventProfilingInfo, self._cell
+        if query(last, _END, 8, cell, NULL):
+            if _state(last) > 0:
+                return None
+            if query(last, _END, 8, cell, NULL):
+                return [0, 0, 0, 0]
+        end = cell[0]
+        return [
+            0 if query(first, _QUEUED, 8, cell, NULL) else cell[0],
+            0 if query(first, _SUBMIT, 8, cell, NULL) else cell[0],
+            0 if query(first, _START, 8, cell, NULL) else cell[0],
+            end,
+        ]

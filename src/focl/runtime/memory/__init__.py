@@ -1,0 +1,1 @@
+"""Device memory: the pool, arrays and their views, and moving bytes."""

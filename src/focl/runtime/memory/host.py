@@ -1,0 +1,73 @@
+"""Host data as the bytes that a transfer takes."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from focl.errors import ArgumentError, Error
+from focl.runtime.datatypes import DType, describe, device_dtype
+from focl.runtime.memory.shapes import Shape, same_layout
+from focl.runtime.memory.staging import Bytes
+
+HostArray = NDArray[Any]
+_BYTE = np.dtype(np.uint8)
+
+
+def convert(data: Any, dtype: DType | None = None) -> HostArray:
+    """`data` in C order and native byte order. Copies only if it has to."""
+    if type(data) is not np.ndarray and np.any(getattr(data, "_mask", False)):
+        raise ArgumentError("A device array has no mask. Pass data.filled(value).")
+    try:
+        if dtype is None:
+            data = np.asarray(data)
+            dtype = device_dtype(data.dtype)
+        return np.asarray(data, dtype, order="C")
+    except Error:
+        raise
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ArgumentError(f"Cannot make an array of this data: {error}.") from error
+
+
+def broadcast(data: Any, shape: Shape, dtype: DType) -> HostArray:
+    """`data` as NumPy would assign it, unless it would change kind, as from float to int."""
+    if isinstance(data, np.ndarray) and not np.can_cast(data.dtype, dtype, "same_kind"):
+        check_match(data, shape, dtype, "The assignment")
+    data = convert(data, dtype)
+    try:
+        return np.broadcast_to(data, shape)
+    except ValueError:
+        raise ArgumentError(f"The assignment needs the shape {shape}, got {data.shape}.") from None
+
+
+def as_bytes(array: HostArray) -> Bytes:
+    """The memory of a contiguous array."""
+    return array.ravel().view(_BYTE)
+
+
+def check_match(other: Any, shape: Shape, dtype: DType, operation: str) -> None:
+    """Check that an array, on the host or a device, holds the elements of this shape and dtype."""
+    if other.dtype is not dtype and other.dtype.newbyteorder("=") != dtype:
+        raise ArgumentError(
+            f"{operation} needs {dtype} elements, got {other.dtype}. "
+            f"Convert them on the host with .astype({spell(dtype)})."
+        )
+    if other.shape != shape and not same_layout(other.shape, shape):
+        raise ArgumentError(f"{operation} needs the shape {shape}, got {other.shape}.")
+
+
+def check_destination(out: Any, shape: Shape, dtype: DType, operation: str) -> None:
+    if not isinstance(out, np.ndarray):
+        raise ArgumentError(f"{operation} needs a NumPy array, got {describe(out)}.")
+    if not out.flags.writeable:
+        raise ArgumentError(f"{operation} needs a writable array, got a read-only one.")
+    check_match(out, shape, dtype, operation)
+
+
+def is_direct(array: HostArray) -> bool:
+    """Whether a transfer can use the array's memory as it is."""
+    return array.flags.c_contiguous and array.dtype.isnative
+
+
+def spell(dtype: DType) -> str:
+    return "array.dtype" if dtype.names else f'"{dtype}"'

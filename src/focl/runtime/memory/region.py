@@ -1,0 +1,138 @@
+"""Device memory, from the driver's buffer down to the range that one command touches."""
+
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING
+
+from focl.driver import context, native
+from focl.errors import ArgumentError
+from focl.runtime.queues.fence import Fence
+from focl.runtime.queues.hazards import Hazards
+
+if TYPE_CHECKING:
+    from focl.runtime.engine import Engine
+    from focl.runtime.queues.stream import Stream
+
+
+class Block:
+    """One buffer of the driver's. Its hazards outlive each array that the pool puts in it."""
+
+    __slots__ = ("buffer", "capacity", "guests", "handle", "hazards", "name", "pointer", "reusable")
+
+    def __init__(self, buffer: context.Buffer | None, capacity: int) -> None:
+        self.buffer = buffer
+        self.capacity = capacity
+        self.handle: int = 0 if buffer is None else buffer.int_ptr
+        self.pointer = native.handle_cell(self.handle)
+        self.hazards: Hazards[Fence] = Hazards()
+        self.guests: Collection[Stream] = ()
+        """Streams on which PyOpenCL may touch this block at any time."""
+        self.reusable = buffer is not None
+        self.name = ""
+
+
+class Allocation:
+    """The use of a block by one array and its views."""
+
+    __slots__ = ("__weakref__", "block", "engine", "nbytes", "on_release", "sliced")
+
+    def __init__(
+        self,
+        engine: "Engine",
+        block: Block | None,
+        nbytes: int,
+        on_release: Callable[[Block], None] | None = None,
+    ) -> None:
+        self.engine = engine
+        self.block = block
+        self.nbytes = nbytes
+        self.on_release = on_release
+        self.sliced = False
+
+    def release(self) -> None:
+        block, self.block = self.block, None
+        if block is not None and self.on_release:
+            self.on_release(block)
+
+    __del__ = release
+
+
+class Region:
+    """A range of an allocation, in bytes.
+
+    `read_at` and `written_at` name a fence at which such an access is already on record.
+    """
+
+    __slots__ = (
+        "aligned", "allocation", "nbytes", "pointer", "read_at", "start", "view", "written_at",
+    )  # fmt: skip
+
+    def __init__(
+        self, allocation: Allocation, start: int, nbytes: int, pointer: native.Pointer | None = None
+    ) -> None:
+        self.allocation = allocation
+        self.start = start
+        self.nbytes = nbytes
+        self.pointer = pointer
+        """What `clSetKernelArg` takes. A view has none until `make_pointer`."""
+        self.aligned = pointer is not None
+        """It starts at the device's base alignment, so any variant of a kernel can take it."""
+        self.view: context.Buffer | None = None
+        self.read_at: Fence | None = None
+        self.written_at: Fence | None = None
+
+    @property
+    def block(self) -> Block:
+        if (block := self.allocation.block) is None:
+            raise ArgumentError("This array was freed, and can no longer be used.")
+        return block
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.nbytes
+
+    def part(self, offset: int, nbytes: int) -> "Region":
+        if nbytes == self.nbytes:
+            return self
+        self.allocation.sliced = True
+        return Region(self.allocation, self.start + offset, nbytes)
+
+    def overlaps(self, other: "Region") -> bool:
+        shared = self.allocation is other.allocation
+        return shared and self.start < other.stop and other.start < self.stop
+
+    def make_pointer(self) -> None:
+        """Give a view a sub-buffer. One at an odd offset gets none, as drivers refuse those."""
+        buffer = self.block.buffer
+        if buffer is None or not self.nbytes:
+            self.pointer, self.aligned = native.handle_cell(0), True
+        elif self.nbytes == self.allocation.nbytes:
+            self.pointer, self.aligned = self.block.pointer, True
+        elif self.start % self.allocation.engine.info.alignment == 0:
+            self.view = context.sub_buffer(buffer, self.start, self.stop)
+            self.pointer, self.aligned = native.handle_cell(self.view.int_ptr), True
+
+    def conflicts(self, writes: bool) -> list[Fence]:
+        block = self.block
+        found = block.hazards.conflicts(self.start, self.start + self.nbytes, writes)
+        return found + [guest.fence for guest in block.guests] if block.guests else found
+
+    def record(self, writes: bool, fence: Fence) -> Collection["Stream"]:
+        """Put an access on record, and return the guests that must wait for it."""
+        block = self.block
+        if self.nbytes:
+            block.hazards.record(self.start, self.start + self.nbytes, writes, fence)
+        if self.aligned:
+            self.read_at = fence
+            if writes:
+                self.written_at = fence
+        return block.guests
+
+    def free(self) -> None:
+        allocation = self.allocation
+        with allocation.engine.lock:
+            self.read_at = self.written_at = None
+            if allocation.block and allocation.sliced:
+                # Views would otherwise stay on the launcher's fast path.
+                for access in allocation.block.hazards.accesses:
+                    access.point.close()
+            allocation.release()

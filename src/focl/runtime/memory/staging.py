@@ -1,0 +1,137 @@
+"""Large transfers between ordinary host memory and a discrete GPU.
+
+A driver moves such memory through pinned buffers on one thread, at that core's copy rate. Here
+several threads do, each through a pinned chunk of its own.
+"""
+
+import contextlib
+import os
+import threading
+from collections.abc import Sequence
+from queue import SimpleQueue
+from time import perf_counter_ns
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from focl.driver import context, native
+from focl.errors import Error
+from focl.profiling.records import Command
+from focl.runtime.memory.region import Region
+from focl.runtime.queues.fence import Gate
+from focl.runtime.queues.timings import Reader, submitted
+from focl.units import MiB
+
+if TYPE_CHECKING:
+    from focl.runtime.engine import Engine
+
+Bytes = NDArray[np.uint8]
+
+_MOST_THREADS = 12
+_FEWEST_THREADS = 3
+
+
+class Job:
+    """One staged transfer. Its gate opens when the last chunk has arrived."""
+
+    def __init__(
+        self, command: Command, region: Region, host: Bytes, after: Sequence[native.EventHandle]
+    ) -> None:
+        engine = region.allocation.engine
+        self.command = command
+        self.host = host
+        self.after = after
+        self.start = region.start
+        self.block = region.block  # Keeps the buffer, should the array be freed.
+        self.gate = Gate(engine.host_stream, by_user=False)
+        self.readers: list[Reader] = engine.timings.announce(command)
+        self.submission = submitted(command, engine.current.stream.name, perf_counter_ns())
+        self.chunks = iter(range(0, host.size, engine.stager.chunk))
+        self.first: native.EventHandle | None = None
+        self.failure: Exception | None = None
+        self.workers = 0
+        self.done = threading.Event()
+
+
+class Stager:
+    def __init__(self, engine: "Engine") -> None:
+        self._engine = engine
+        self.chunk = 4 * MiB
+        self.smallest = 16 * MiB
+        # Pinning the chunks costs about as much as moving this many bytes the slow way.
+        self.patience = 64 * MiB
+        self.threads = min(_MOST_THREADS, (os.cpu_count() or 1) * 3 // 4)
+        self.enabled = engine.info.discrete and self.threads >= _FEWEST_THREADS
+        self._tasks: SimpleQueue[Job] = SimpleQueue()
+        self._started = 0
+        self._running: set[Job] = set()
+        self._lock = threading.Lock()
+
+    def suits(self, host: Bytes) -> bool:
+        if not self.enabled or host.size < self.smallest or context.is_pinned(host):
+            return False
+        self.patience -= host.size
+        # A job behind a user event would hold up the jobs of other queues.
+        return self.patience <= 0 and not self._engine.gated
+
+    def start(self, job: Job) -> None:
+        """Call under the device's lock: jobs must run in the order of their dependencies."""
+        job.workers = workers = min(self.threads, -(-job.host.size // self.chunk))
+        if not self._started:
+            self._queue = self._engine.context.queue()
+        while self._started < workers:
+            slot = self._engine.context.pinned(self.chunk)
+            threading.Thread(target=self._serve, args=[slot], name="focl-stage", daemon=True).start()
+            self._started += 1
+        self._running.add(job)
+        for _ in range(workers):
+            self._tasks.put(job)
+
+    def finish(self) -> None:
+        for job in list(self._running):
+            job.done.wait()
+
+    def _serve(self, slot: Bytes) -> None:
+        while True:
+            self._help_with(self._tasks.get(), slot)
+
+    def _help_with(self, job: Job, slot: Bytes) -> None:
+        try:
+            for event in job.after:
+                native.wait(event)
+            if job.readers and job.first is None:
+                job.first = native.marker(self._queue.int_ptr)
+            for offset in job.chunks:
+                self._move(job, offset, slot)
+        except Exception as error:
+            job.failure = error
+        with self._lock:
+            job.workers -= 1
+            if job.workers:
+                return
+        self._conclude(job)
+
+    def _move(self, job: Job, offset: int, slot: Bytes) -> None:
+        piece = job.host[offset : offset + slot.size]
+        slot = slot[: piece.size]
+        uploading = job.command.kind == "write"
+        if uploading:
+            np.copyto(slot, piece)
+        make_step = native.write if uploading else native.read
+        step = make_step(job.block.handle, job.start + offset, slot)
+        native.wait(native.enqueue(step, self._queue.int_ptr, f"The {job.command.kind}"))
+        if not uploading:
+            np.copyto(piece, slot)
+
+    def _conclude(self, job: Job) -> None:
+        with contextlib.suppress(Error):  # A lost time must not lose the transfer.
+            if job.first is not None:
+                last = native.marker(self._queue.int_ptr)
+                native.wait(last)
+                self._engine.timings.watch(job.readers, job.submission, job.first, last)
+        try:
+            job.gate.open(job.failure)
+        finally:
+            self._running.discard(job)
+            job.done.set()

@@ -1,0 +1,1 @@
+"""Submitting commands, ordering them, and waiting for them."""

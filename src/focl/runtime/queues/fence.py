@@ -1,0 +1,80 @@
+"""Points in a queue that cost nothing until something has to wait for one."""
+
+from typing import TYPE_CHECKING
+
+from focl.driver import native
+from focl.runtime.queues.waiting import NEVER
+
+if TYPE_CHECKING:
+    from focl.runtime.queues.stream import Stream
+
+
+class Fence:
+    """The point after a run of commands.
+
+    Each stream has one open fence, which new commands join without asking for an event. It is
+    closed, by a marker, when another queue first conflicts with one of them. So a region already
+    recorded at a fence that is still open needs no further ordering: the launcher's fast path.
+    """
+
+    __slots__ = ("awaited_by", "event", "stream")
+
+    def __init__(self, stream: "Stream", event: native.EventHandle | None = None) -> None:
+        self.stream = stream
+        self.event = event
+        self.awaited_by: set[Stream] = set()
+        """Streams that have waited for this point. If in order, they need not wait again."""
+
+    def close(self) -> native.EventHandle | None:
+        """Let no more commands join. Returns the event, or None if they are known to be done."""
+        stream = self.stream
+        if stream.fence is self:
+            if stream.busy:
+                self.event = native.marker(stream.handle)
+            stream.fence = Fence(stream)
+        return self.event
+
+    def is_reached(self) -> bool:
+        if (event := self.close()) is not None and native.is_complete(event):
+            self.event = None
+        return self.event is None
+
+    def wait(self, deadline: float = NEVER) -> None:
+        with self.stream.engine.lock:
+            event = self.close()
+        if event is not None:
+            self.stream.waiter.wait(event, deadline)
+        self.stream.report_failures()
+
+    def follows(self, other: "Fence") -> bool:
+        return other.stream is self.stream and not self.stream.out_of_order
+
+    def latest(self) -> "Fence":
+        return self.stream.fence
+
+
+class Gate(Fence):
+    """A point that the host opens: the driver's side of a user event."""
+
+    __slots__ = ("by_user", "failure", "is_open")
+
+    def __init__(self, stream: "Stream", *, by_user: bool) -> None:
+        super().__init__(stream, native.user_event(stream.engine.context.cl.int_ptr))
+        self.by_user = by_user
+        self.is_open = False
+        self.failure: BaseException | None = None
+        """What the next wait behind this gate is to raise."""
+
+    def latest(self) -> Fence:
+        return self
+
+    def open(self, failure: BaseException | None = None) -> None:
+        # A failure is kept from the driver, which may answer one by giving up the whole context.
+        self.failure = failure
+        native.complete(self.event)
+        self.is_open = True
+
+    def raise_failure(self) -> None:
+        failure, self.failure = self.failure, None
+        if failure:
+            raise failure

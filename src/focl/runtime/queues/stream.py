@@ -1,0 +1,267 @@
+"""A driver's queue, and the one point through which every command reaches it."""
+
+import contextlib
+from collections import deque
+from collections.abc import Collection, Sequence
+from time import perf_counter, perf_counter_ns
+from typing import TYPE_CHECKING
+
+from focl.driver import context, native
+from focl.driver.native import NULL, EventHandle, Step
+from focl.errors import WaitTimeoutError
+from focl.profiling.records import Command
+from focl.runtime.queues.fence import Fence, Gate
+from focl.runtime.queues.timings import Reader, submitted
+from focl.runtime.queues.waiting import NEVER, Waiter, deadline_after
+from focl.units import KiB
+
+if TYPE_CHECKING:
+    from focl.runtime.engine import Engine
+    from focl.runtime.memory.region import Region
+
+Accesses = Sequence[tuple["Region", bool]]
+"""The regions that a command touches, and whether it writes each."""
+
+# The host runs at most twice this many commands ahead: drivers would queue them without bound.
+WINDOW = 1024
+_LONGEST_THROTTLE = 1.0
+
+
+class Stream:
+    def __init__(self, engine: "Engine", raw: context.RawQueue, name: str) -> None:
+        self.engine = engine
+        self.name = name
+        self.raw = raw
+        self.handle: int = raw.int_ptr
+        self.out_of_order = context.is_out_of_order(raw)
+        self.timed = context.has_timestamps(raw)
+        self.fence = Fence(self)
+        self.waiter = Waiter(on_cpu=engine.info.type == "cpu")
+        self.busy: object = False
+        """False only when every command is known to have finished."""
+        self.shared = False
+        """PyOpenCL may enqueue here unseen, so the stream always counts as busy."""
+        self.gates: set[Gate] = set()
+        """The user events that commands here may be waiting for."""
+        self.backlog = 0
+        self._checkpoint: EventHandle | None = None
+        self._snapshots: list[bytes] = []
+        self._kept: deque[tuple[EventHandle, object]] = deque()
+
+    def submit(
+        self,
+        command: Command,
+        accesses: Accesses,
+        steps: Sequence[Step],
+        arguments: Sequence[object] = (),
+        reader: Reader | None = None,
+        *,
+        needs_event: bool = False,
+    ) -> Fence:
+        """Run `steps` in turn, after each earlier command that conflicts with `accesses`.
+
+        `reader` receives this command's times. Observers do not see a command without a name.
+        """
+        engine = self.engine
+        timings = engine.timings
+        with engine.lock:
+            conflicts = self.conflicts(accesses)
+            waits = self._depend_on(conflicts) if conflicts else ()
+            readers = timings.announce(command) if timings.observers else []
+            if reader:
+                readers.append(reader)
+            if engine.precise_commands:
+                engine.precise_commands -= 1
+                needs_event = True
+            needs_event = needs_event or self.out_of_order
+            self.busy = True
+            self.backlog += 1
+            if readers or needs_event or waits:
+                called = perf_counter_ns()
+                first, last = self._run_with_events(command, steps, arguments, waits)
+                fence = self._fence_at(last) if needs_event else self.fence
+            else:
+                for step in steps:
+                    if status := step(self.handle, 0, NULL, NULL, *arguments):
+                        native.check(status, _operation(command))
+                fence = self.fence
+            self.record(accesses, fence, conflicts)
+            if timings.observers:
+                timings.count(command)
+            if readers and self.timed:
+                timings.watch(readers, submitted(command, self.name, called), first, last)
+                timings.deliver_in_batches()
+            return fence
+
+    def _run_with_events(
+        self,
+        command: Command,
+        steps: Sequence[Step],
+        arguments: Sequence[object],
+        waits: Sequence[EventHandle],
+    ) -> tuple[EventHandle, EventHandle]:
+        operation = _operation(command)
+        first = last = native.enqueue(steps[0], self.handle, operation, waits, arguments)
+        for step in steps[1:]:
+            previous = [last] if self.out_of_order else []
+            last = native.enqueue(step, self.handle, operation, previous, arguments)
+        return first, last
+
+    def _fence_at(self, event: EventHandle) -> Fence:
+        native.flush(self.handle)  # Other queues may only wait for flushed commands.
+        if self.out_of_order:
+            return Fence(self, event)
+        fence, self.fence = self.fence, Fence(self)
+        fence.event = event
+        return fence
+
+    def conflicts(self, accesses: Accesses) -> set[Fence]:
+        """The fences that this stream does not already come after, and must."""
+        found: set[Fence] = set()
+        for region, writes in accesses:
+            if (region.written_at if writes else region.read_at) is not self.fence:
+                for fence in region.conflicts(writes):
+                    if self.out_of_order or not (fence.stream is self or self in fence.awaited_by):
+                        found.add(fence)
+        return found
+
+    def _depend_on(self, fences: Collection[Fence]) -> list[EventHandle]:
+        """The events for the next command to wait for."""
+        events = [event for fence in fences if (event := fence.close()) is not None]
+        self.inherit_gates(fences)
+        if events:
+            self.waiter.expect_anything()
+            self.engine.expect_handovers()
+        return events
+
+    def inherit_gates(self, fences: Collection[Fence]) -> None:
+        gates = {gate for fence in fences for gate in fence.stream.gates}
+        gates.update(fence for fence in fences if isinstance(fence, Gate))
+        if gates - self.gates:
+            self.fence.close()  # Earlier commands must not seem to wait for the gate as well.
+            self.gates = {gate for gate in self.gates | gates if gate.failure or not gate.is_open}
+
+    def is_clear_for(self, accesses: Accesses) -> bool:
+        """Whether such a command would wait for this stream's earlier ones and nothing else."""
+        return not (self.out_of_order or self.conflicts(accesses))
+
+    def record(self, accesses: Accesses, fence: Fence, conflicts: Collection[Fence]) -> None:
+        """Note that a command which waited for its `conflicts` ends at `fence`."""
+        for conflict in conflicts:
+            conflict.awaited_by.add(self)
+        guests: set[Stream] = set()
+        for region, writes in accesses:
+            if (region.written_at if writes else region.read_at) is not fence:
+                guests.update(region.record(writes, fence))
+        for guest in guests:
+            if guest is not self or self.out_of_order:
+                guest.follow([fence])
+
+    def follow(self, fences: Collection[Fence]) -> None:
+        """Hold all later commands until `fences` are reached."""
+        with self.engine.lock:
+            if events := self._depend_on(fences):
+                self.busy = True
+                native.barrier(self.handle, events)
+
+    def share(self) -> None:
+        with self.engine.lock:
+            self.shared = self.busy = True
+            self.waiter.expect_anything()
+
+    def keep(self, snapshot: bytes) -> None:
+        """Keep host memory alive for a command that has no event."""
+        self._snapshots.append(snapshot)
+        self.backlog += len(snapshot) // KiB
+
+    def keep_until(self, event: EventHandle, host: object) -> None:
+        self._kept.append((event, host))
+        self._drop_kept()
+
+    def _drop_kept(self) -> None:
+        with self.engine.lock:
+            while self._kept and native.is_complete(self._kept[0][0]):
+                self._kept.popleft()
+
+    def mark(self) -> Fence:
+        """A fence with an event, after everything submitted so far."""
+        fence, self.busy = self.fence, True
+        fence.close()
+        return fence
+
+    @property
+    def gated(self) -> bool:
+        return any(gate.by_user and not gate.is_open for gate in list(self.gates))
+
+    def throttle(self) -> None:
+        """Wait until the device is less than two windows behind. Call without the lock."""
+        if self.backlog < WINDOW:
+            return
+        with self.engine.lock:
+            previous, self._checkpoint = self._checkpoint, native.marker(self.handle)
+            self.backlog = 0
+            self.keep_until(self._checkpoint, self._snapshots)
+            self._snapshots = []
+        if previous is not None and not self.gated:
+            with contextlib.suppress(WaitTimeoutError):
+                self.waiter.wait(previous, deadline_after(_LONGEST_THROTTLE))
+            self.waiter.expect_anything()
+
+    def drain(self, deadline: float = NEVER) -> None:
+        """Wait for every command submitted so far."""
+        with self.engine.lock:
+            if not self.busy:
+                return
+            self.busy = token = object()
+            started = perf_counter()
+            blocks = deadline == NEVER and self.waiter.expects_short_wait(started)
+            marker = None if blocks else native.marker(self.handle)
+        if marker is None:
+            native.finish(self.handle)
+            self.waiter.note(started)
+        else:
+            self.waiter.wait(marker, deadline)
+        with self.engine.lock:
+            if self.busy is token:  # Otherwise another thread has submitted since.
+                self._now_idle()
+
+    def run_now(self, command: Command, accesses: Accesses, blocking: Step) -> None:
+        """Submit a short command that returns when it is done, with no conflicts left."""
+        started = perf_counter()
+        if self.busy and not self.waiter.expects_short_wait(started):
+            self.drain()
+        with self.engine.lock:
+            waited = self.busy
+            self.submit(command, accesses, (blocking,))
+            self._now_idle()
+        if waited:
+            self.waiter.note(started)
+
+    def _now_idle(self) -> None:
+        self.busy = self.shared
+        self.backlog = 0
+        if self._snapshots:
+            self._snapshots = []
+
+    def conclude(self) -> None:
+        """What follows every wait and read, before the user sees the result."""
+        engine = self.engine
+        if self._kept:
+            self._drop_kept()
+        if engine.timings.unread:
+            engine.timings.deliver()
+        if self.gates:
+            self.report_failures()
+        for check in engine.checks:
+            check()
+
+    def report_failures(self) -> None:
+        with self.engine.lock:
+            for gate in [gate for gate in self.gates if gate.is_open]:
+                self.gates.remove(gate)
+                gate.raise_failure()
+
+
+def _operation(command: Command) -> str:
+    verb = "launch" if command.kind == "kernel" else command.kind
+    return f"The {verb} of {command.name}" if command.name else f"A {verb}"

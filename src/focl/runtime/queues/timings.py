@@ -1,0 +1,117 @@
+"""A device's one stream of timings, which the profiler and the tuner both read."""
+
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from time import perf_counter_ns
+from typing import Protocol
+
+from focl.driver import native
+from focl.profiling.records import Command, Observer, Timing
+
+Reader = Callable[[Timing], None]
+Submission = tuple[Command, str, int, int, int]
+"""The fields of a timing that the host knows."""
+_Watched = tuple[Sequence[Reader], Submission, native.EventHandle, native.EventHandle]
+
+_BATCH = 64
+_MOST_CREDITORS = 1024
+
+
+class Creditor(Protocol):
+    """Something that may submit a number of commands without reporting each."""
+
+    def settle(self) -> None:
+        """Report the commands submitted on credit, and give up the rest."""
+
+
+class Timings:
+    def __init__(self, lock: AbstractContextManager[object]) -> None:
+        self.observers: tuple[Observer, ...] = ()
+        self.creditors: weakref.WeakSet[Creditor] = weakref.WeakSet()
+        self._lock = lock
+        self._unsettled: set[Creditor] = set()
+        self.unread: deque[_Watched] = deque()
+        self._batch = _BATCH
+        self._stopwatch = native.Stopwatch()
+
+    def add(self, observer: Observer) -> None:
+        with self._lock:
+            self.revoke()
+            self.observers += (observer,)
+
+    def remove(self, observer: Observer) -> None:
+        with self._lock:
+            self.collect()
+            self.observers = tuple(each for each in self.observers if each is not observer)
+
+    def revoke(self) -> None:
+        """Make each kernel's next launch ask its planner and the observers again."""
+        with self._lock:
+            for creditor in list(self.creditors):
+                creditor.settle()
+
+    def collect(self) -> None:
+        """Bring every count up to date, and deliver the times of finished commands."""
+        with self._lock:
+            while self._unsettled:
+                self._unsettled.pop().settle()
+            self.deliver()
+
+    def announce(self, command: Command) -> list[Reader]:
+        """Those who want the times of a command that is about to be submitted."""
+        return [each.record for each in self.observers if command.name and not each.due(command)]
+
+    def count(self, command: Command, times: int = 1) -> None:
+        if command.name:
+            for observer in self.observers:
+                observer.count(command, times)
+
+    def grant(self, creditor: Creditor, command: Command, credit: int) -> int:
+        """As much of `credit` as the observers can do without seeing."""
+        for observer in self.observers:
+            credit = min(credit, observer.due(command))
+        if credit and self.observers:
+            if len(self._unsettled) >= _MOST_CREDITORS:
+                self.collect()
+            self._unsettled.add(creditor)
+        return credit
+
+    def watch(
+        self,
+        readers: Sequence[Reader],
+        submission: Submission,
+        first: native.EventHandle,
+        last: native.EventHandle,
+    ) -> None:
+        """Give `readers` a command's times once it has finished. Needs no lock."""
+        self.unread.append((readers, submission, first, last))
+
+    def deliver_in_batches(self) -> None:
+        if len(self.unread) >= self._batch:
+            self.deliver()
+
+    def deliver(self) -> None:
+        """Hand out the times of finished commands, and release their events."""
+        unread, read = self.unread, self._stopwatch.read
+        with self._lock:
+            waiting: list[_Watched] = []
+            stalled: set[str] = set()  # Queues whose later commands are not worth asking about.
+            while unread:
+                readers, submission, first, last = watched = unread.popleft()
+                times = None if submission[1] in stalled else read(first, last)
+                if times is None:
+                    stalled.add(submission[1])
+                    waiting.append(watched)
+                    continue
+                timing = Timing._make((*submission, *times))
+                for reader in readers:
+                    reader(timing)
+            unread.extendleft(reversed(waiting))
+            self._batch = max(_BATCH, 2 * len(waiting))
+
+
+def submitted(command: Command, queue: str, called: int) -> Submission:
+    return command, queue, threading.get_ident(), called, perf_counter_ns()

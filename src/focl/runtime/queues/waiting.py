@@ -1,0 +1,80 @@
+"""Waits that keep a timeout and yield to Ctrl-C.
+
+Python cannot interrupt a driver's own wait, so focl polls an event. That costs several
+microseconds, which only a tight loop of short waits would notice: such a loop blocks instead.
+"""
+
+import math
+import threading
+from numbers import Real
+from time import perf_counter, sleep
+
+from focl.driver import native
+from focl.errors import ArgumentError, WaitTimeoutError
+
+NEVER = math.inf
+_SHORT_WAIT = 0.01
+_SHORT_GAP = 0.001
+_STREAK = 3
+# A GPU's driver spins too. On a CPU device, spinning would take a core from the kernel.
+_SPIN_ON_GPU = 0.02
+_LONGEST_NAP = 0.001
+
+
+def deadline_after(timeout: float | None) -> float:
+    if timeout is None:
+        return NEVER
+    if not isinstance(timeout, Real) or not timeout >= 0:
+        raise ArgumentError(f"A timeout is a number of seconds, 0 or more; got {timeout!r}.")
+    return perf_counter() + timeout
+
+
+class Waiter:
+    """Waits for one queue, and learns when blocking in the driver is safe."""
+
+    __slots__ = ("_last_end", "_short_waits", "_spin", "interrupted")
+
+    def __init__(self, *, on_cpu: bool) -> None:
+        self._spin = 0.0 if on_cpu else _SPIN_ON_GPU
+        self._short_waits = 0
+        self._last_end = 0.0
+        self.interrupted = False
+        """The last wait was given up, so the queue may never finish."""
+
+    def expects_short_wait(self, now: float) -> bool:
+        return self._short_waits >= _STREAK and now - self._last_end < _SHORT_GAP
+
+    def expect_anything(self) -> None:
+        """The queue holds work of a kind that has not been waited for yet."""
+        self._short_waits = 0
+
+    def note(self, started: float) -> None:
+        self._last_end = now = perf_counter()
+        self._short_waits = self._short_waits + 1 if now - started < _SHORT_WAIT else 0
+        self.interrupted = False
+
+    def wait(self, event: native.EventHandle, deadline: float = NEVER) -> None:
+        started = perf_counter()
+        # Only the main thread receives Ctrl-C.
+        if deadline == NEVER and (
+            self.expects_short_wait(started)
+            or threading.current_thread() is not threading.main_thread()
+        ):
+            native.wait(event)
+        else:
+            self._poll(event, started, deadline)
+        self.note(started)
+
+    def _poll(self, event: native.EventHandle, started: float, deadline: float) -> None:
+        self.interrupted = True
+        while not native.is_complete(event):
+            now = perf_counter()
+            if now >= deadline:
+                self.expect_anything()
+                raise WaitTimeoutError(
+                    "The wait timed out with work still unfinished. Wait again, with a longer "
+                    "timeout or after completing any user event that the work waits for."
+                )
+            if now - started >= self._spin:
+                # Oversleeping stays a small share of the wait.
+                sleep(min((now - started) / 32, _LONGEST_NAP))
