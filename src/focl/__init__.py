@@ -1,1 +1,48 @@
-"""Call OpenCL kernels like functions."""
+"""Call OpenCL kernels like functions: checked, ordered, self-tuning and profiled."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from focl.config.settings import Config, configure
+from focl.config.thresholds import Thresholds
+from focl.errors import (
+    ArgumentError,
+    CompileError,
+    DeviceError,
+    Error,
+    KernelError,
+    OutOfMemoryError,
+    WaitTimeoutError,
+)
+from focl.runtime.device import Device
+from focl.runtime.interop import from_pyopencl
+from focl.runtime.kernels.geometry import round_up
+from focl.runtime.kernels.kernel import Kernel
+from focl.runtime.kernels.parameters import Local
+from focl.runtime.kernels.program import Program
+from focl.runtime.memory.array import Array, swap
+from focl.runtime.queues.events import Event, wait
+from focl.runtime.queues.queue import Queue
+from focl.runtime.selection import device, devices
+
+if TYPE_CHECKING:
+    from focl.bench.timing import benchmark, compare
+    from focl.runtime.profile import Profile
+
+__version__ = "0.1.0"
+__all__ = [
+    "ArgumentError", "Array", "CompileError", "Config", "Device", "DeviceError", "Error", "Event",
+    "Kernel", "KernelError", "Local", "OutOfMemoryError", "Profile", "Program", "Queue", "Thresholds",
+    "WaitTimeoutError", "benchmark", "compare", "configure", "device", "devices", "from_pyopencl",
+    "round_up", "swap", "wait",
+]  # fmt: skip
+
+# Loaded on first use, so that a program which needs none of them starts sooner.
+_LAZY = {"benchmark": "focl.bench.timing", "compare": "focl.bench.timing", "Profile": "focl.runtime.profile"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'focl' has no attribute {name!r}")
+        return getattr(importlib.import_module(_LAZY[name]), name)

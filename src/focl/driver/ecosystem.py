@@ -25,7 +25,6 @@ class Placement(NamedTuple):
     offset: int
     nbytes: int
     aligned: bool
-    read_only: bool
 
 
 def locate(buffer: Any) -> Placement:
@@ -37,7 +36,6 @@ def locate(buffer: Any) -> Placement:
             offset=buffer.get_info(cl.mem_info.OFFSET),
             nbytes=buffer.get_info(cl.mem_info.SIZE),
             aligned=not flags & cl.mem_flags.USE_HOST_PTR,
-            read_only=bool(flags & cl.mem_flags.READ_ONLY),
         )
 
 

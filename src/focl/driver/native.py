@@ -46,7 +46,9 @@ EventHandle: TypeAlias = Any
 Step: TypeAlias = Callable[..., int]
 """One enqueue: `step(queue, wait_count, waits, event_out, *arguments)` returns a status."""
 
+HANDLE_BYTES = ffi.sizeof("handle")
 _EVENT_OUT, _STATUS_OUT = ffi.typeof("event[1]"), ffi.typeof("int[1]")
+_HANDLE, _SIZES = ffi.typeof("handle[1]"), ffi.typeof("size_t[3]")
 _EXECUTION_STATUS = int(cl.event_info.COMMAND_EXECUTION_STATUS)
 _CONTENT_UNDEFINED = int(cl.mem_migration_flags.CONTENT_UNDEFINED)
 _QUEUED, _SUBMIT, _START, _END = range(cl.profiling_info.QUEUED, cl.profiling_info.END + 1)
@@ -94,6 +96,15 @@ def copy(source: int, source_offset: int, target: int, target_offset: int, nbyte
 def fill(buffer: int, offset: int, nbytes: int, pattern: bytes) -> Step:
     return lambda queue, count, waits, event: lib.clEnqueueFillBuffer(
         queue, buffer, pattern, len(pattern), offset, nbytes, count, waits, event
+    )
+
+
+def launch_one(kernel: int, buffer: int) -> Step:
+    """One work-item of a kernel whose only parameter is `buffer`."""
+    one, argument = sizes([1]), handle_cell(buffer)
+    return lambda queue, count, waits, event: (
+        lib.clSetKernelArg(kernel, 0, HANDLE_BYTES, argument)
+        or lib.clEnqueueNDRangeKernel(queue, kernel, 1, NULL, one, one, count, waits, event)
     )
 
 
@@ -164,7 +175,29 @@ def to_pyopencl(event: EventHandle) -> cl.Event:
 
 def handle_cell(handle: int) -> Pointer:
     """A memory object or sampler as `clSetKernelArg` takes it."""
-    return ffi.new("handle[1]", [handle])
+    return ffi.new(_HANDLE, [handle])
+
+
+class HandleBytes(bytes):
+    """A PyOpenCL object as the bytes of an argument, which keep it alive."""
+
+    owner: Any
+
+    def __new__(cls, owner: Any) -> "HandleBytes":
+        self = super().__new__(cls, ffi.buffer(handle_cell(owner.int_ptr)))
+        self.owner = owner
+        return self
+
+
+def number_cell(kind: str, nbytes: int) -> Pointer:
+    """Room for one number of a NumPy kind."""
+    if kind == "f":
+        return ffi.new("float[1]" if nbytes == 4 else "double[1]")
+    return ffi.new(f"{'u' * (kind == 'u')}int{8 * nbytes}_t[1]")
+
+
+def sizes(extents: Sequence[int] | None) -> Pointer:
+    return NULL if extents is None else ffi.new(_SIZES, extents)
 
 
 class Stopwatch:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
+from focl.config.settings import settings
 from focl.driver.context import Context, RawQueue
 from focl.runtime.memory.pool import Memory
 from focl.runtime.memory.region import Allocation, Block, Region
@@ -42,7 +43,8 @@ class Engine:
         self.timings = Timings(self.lock)
         self.memory = Memory(self)
         self.stager = Stager(self)
-        self.null = Region(Allocation(self, null := Block(None, 0), 0), 0, 0, null.pointer)
+        self.null = Region(Allocation(self, Block(None, 0), 0), 0, 0)
+        self.null.make_pointer()
         self.freed = Region(Allocation(self, None, 0), 0, 0)
         self.host_memory = Allocation(self, host := Block(None, 0), 0)
         self.host_hazards = host.hazards
@@ -54,6 +56,8 @@ class Engine:
         """The allocations that PyOpenCL knows too, by their buffer's handle."""
         self.checks: list[Callable[[], None]] = []
         """Run after every wait and read. They raise what has gone wrong on the device."""
+        self.poison = settings().debug
+        """Whether new arrays are filled with 0xFF bytes, so that reading them unwritten shows."""
         self.precise_commands = 0
         self.streams: list[Stream] = []
         self._queues: weakref.WeakValueDictionary[Stream, Queue] = weakref.WeakValueDictionary()

@@ -240,6 +240,8 @@ def allocate(
     name = str(name) if name else UNNAMED
     access = checked_access(access)
     region = engine.memory._allocate(math.prod(shape) * dtype.itemsize, name)
+    if engine.poison and region.nbytes:
+        on_device.fill(region, b"\xff", "")
     if dtype.shape:
         shape, dtype = shape + dtype.shape, dtype.base
     return Array(region, shape, dtype, name, access, True)
@@ -255,6 +257,11 @@ def swap(first: Array, second: Array) -> None:
         raise ArgumentError(
             f"swap needs arrays of one shape, dtype and device; got {first!r} and {second!r}."
         )
-    if not (first._owner and second._owner):
-        raise ArgumentError("swap needs whole arrays, not views. Exchange views with write().")
     first._region, second._region = other, one
+    first._owner, second._owner = second._owner, first._owner
+
+
+def adopt(engine: "Engine", array: ecosystem.RawArray) -> Array:
+    """A view of a PyOpenCL array."""
+    region = sharing.adopt_array(engine, array)
+    return Array(region, array.shape, device_dtype(array.dtype), UNNAMED, "rw")

@@ -143,6 +143,7 @@ class Memory:
     def _region_of(self, block: Block, nbytes: int) -> Region:
         allocation = Allocation(self._engine, block, nbytes, self._returned.append)
         region = Region(allocation, 0, nbytes, block.pointer)
+        region.aligned = True
         # A write of the last array that covers this one covers its accesses as well.
         for start, stop, writes, fence in block.hazards.accesses:
             if writes and start == 0 and stop >= nbytes:

@@ -74,7 +74,7 @@ class Region:
         self.nbytes = nbytes
         self.pointer = pointer
         """What `clSetKernelArg` takes. A view has none until `make_pointer`."""
-        self.aligned = pointer is not None
+        self.aligned = False
         """It starts at the device's base alignment, so any variant of a kernel can take it."""
         self.view: context.Buffer | None = None
         self.read_at: Fence | None = None

@@ -59,9 +59,9 @@ def adopt_buffer(engine: "Engine", buffer: Any) -> Region:
 
 def adopt_object(engine: "Engine", value: Any, nbytes: int = 1) -> Region:
     """An image, or a buffer that focl has not met. Launches that write any such are ordered."""
-    _check_context(engine, value)
+    check_context(engine, value)
     region = Region(engine.foreign_memory, 0, nbytes, native.handle_cell(value.int_ptr))
-    region.aligned, region.view = False, value
+    region.view = value
     return region
 
 
@@ -78,11 +78,11 @@ def _region_in(
 def _locate(engine: "Engine", buffer: Any) -> ecosystem.Placement:
     if not isinstance(buffer, ecosystem.MemoryObject):
         raise ArgumentError("focl needs PyOpenCL arrays in buffers, not shared virtual memory.")
-    _check_context(engine, buffer)
+    check_context(engine, buffer)
     return ecosystem.locate(buffer)
 
 
-def _check_context(engine: "Engine", value: Any) -> None:
+def check_context(engine: "Engine", value: Any) -> None:
     if ecosystem.context_of(value) != engine.context.cl:
         raise ArgumentError(
             f"This PyOpenCL object belongs to another context than {engine.device!r}. "

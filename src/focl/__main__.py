@@ -1,0 +1,3 @@
+from focl.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Programs and their kernels: signatures, checked calls, and plans for launching."""

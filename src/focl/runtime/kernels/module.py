@@ -1,0 +1,114 @@
+"""Everything that focl knows of one compiled program."""
+
+import logging
+import threading
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+from focl.config.settings import Config
+from focl.driver.build import Build, Declaration
+from focl.driver.linker import require_linker
+from focl.errors import CompileError
+from focl.runtime.datatypes import CType
+from focl.runtime.kernels.kernel import Kernel
+from focl.runtime.kernels.parameters import Slot, is_object
+from focl.runtime.kernels.probe import Prober
+from focl.runtime.kernels.recipe import Recipe
+from focl.source.analysis import Analysis, analyse
+from focl.source.diagnostics import explain
+from focl.source.text import Source
+from focl.tuning.sizes import Sizes
+
+if TYPE_CHECKING:
+    from focl.runtime.engine import Engine
+
+_log = logging.getLogger("focl.build")
+
+
+class Module:
+    def __init__(self, engine: "Engine", recipe: Recipe, config: Config) -> None:
+        self.engine = engine
+        self.recipe = recipe
+        self.config = config
+        self.options = recipe.options
+        self.sizes = recipe.sizes
+        self.tunes = config.tune
+        self.source = recipe.load()
+        self._prober = Prober(engine.context, self.options)
+        self._kernels: dict[str, Kernel] = {}
+        self._lock = threading.RLock()
+        self._check_device()
+        plain = self.analysis.buildable()
+        self.build = self.compile(plain, quiet=False)
+        self.log = explain(self.build.log, plain)
+
+    def compile(self, source: Source, *, quiet: bool = True) -> Build:
+        """Build this program, or a rewrite of it, with its options. Safe on any thread."""
+        started = perf_counter()
+        try:
+            build = Build(self.engine.context, source.text, [*self.options, *["-w"] * quiet])
+        except CompileError as error:
+            log = explain(error.log, source)
+            raise CompileError(f"{source.name} does not compile:\n{log or error}", log) from None
+        _log.debug("built %s in %.3f s", source.name, perf_counter() - started)
+        return build
+
+    def resized(self, values: Mapping[str, int]) -> "Module":
+        """The same program with other values for some named sizes."""
+        sizes = Sizes({**self.sizes, **values}, self.sizes.classes)
+        return Module(self.engine, self.recipe._replace(sizes=sizes), self.config)
+
+    def kernel(self, name: str) -> Kernel:
+        with self._lock:
+            if name not in self._kernels:
+                self._kernels[name] = Kernel(self, name)
+            return self._kernels[name]
+
+    @cached_property
+    def analysis(self) -> Analysis:
+        return analyse(self.source, self._prober.conditions)
+
+    @cached_property
+    def signatures(self) -> dict[str, list[Slot]]:
+        """Of all kernels at once, because each type that needs measuring costs a build."""
+        declared = {name: self.build.kernel(name).declarations() for name in self.build.names}
+        types = self.types([_element(each) for kernel in declared.values() for each in kernel])
+        return {
+            name: [
+                Slot(each, types[_element(each)], self._is_written(name, index, each))
+                for index, each in enumerate(declarations)
+            ]
+            for name, declarations in declared.items()
+        }
+
+    def types(self, names: Sequence[str]) -> dict[str, CType]:
+        return self._prober.types(names, self.analysis)
+
+    def _is_written(self, kernel: str, index: int, declaration: Declaration) -> bool:
+        if declaration.space != "global":
+            return False
+        facts = self.analysis.facts(kernel)
+        return facts.may_write(index) if facts.understood else not declaration.const
+
+    def _check_device(self) -> None:
+        info = self.engine.info
+        if not info.compiler:
+            raise CompileError(f"{info.name} has no compiler. Load a binary with dev.load.")
+        require_linker(info)
+        if not info.doubles and self.analysis.uses_doubles:
+            raise CompileError(
+                f"{self.source.name} uses double, which {info.name} lacks (no cl_khr_fp64). Use "
+                'float, or pick a device from focl.devices(extensions=["cl_khr_fp64"]).'
+            )
+
+
+def _element(declaration: Declaration) -> str:
+    """The type of a value, or of what a pointer points to."""
+    name = declaration.type_name
+    if is_object(declaration):
+        return "void"
+    if name.endswith("*") or declaration.space == "private":
+        return name.removesuffix("*").strip()
+    return f"__typeof__(*({name})0)"  # A typedef of a pointer.

@@ -1,0 +1,212 @@
+"""Kernel parameters: each checks an argument and converts it to what the driver takes."""
+
+import operator
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeAlias
+
+import numpy as np
+
+from focl.driver import ecosystem, native
+from focl.driver.build import Declaration
+from focl.errors import ArgumentError
+from focl.runtime import datatypes
+from focl.runtime.datatypes import CType, DType, MismatchError, describe
+from focl.runtime.memory import sharing
+from focl.runtime.memory.array import Array, adopt
+from focl.runtime.memory.host import spell
+from focl.runtime.memory.region import Region
+from focl.units import format_bytes
+
+if TYPE_CHECKING:
+    from focl.runtime.engine import Engine
+
+Value: TypeAlias = Any
+"""A converted argument: a number, bytes, a `Region`, or the byte count of `local` memory."""
+
+MISSING: Any = object()
+
+
+@dataclass(frozen=True, slots=True)
+class Local:
+    """The argument for a `local` pointer: this many elements for each work-group."""
+
+    count: SupportsIndex
+
+
+class Slot(NamedTuple):
+    """One place in a kernel's signature."""
+
+    declaration: Declaration
+    ctype: CType
+    """The type of the value or, for a pointer, of what it points to."""
+    written: bool
+
+    def __str__(self) -> str:
+        name, type_name, space, const = self.declaration
+        if not type_name.endswith("*"):
+            return f"{type_name} {name}"
+        qualifier = "const " if const and space != "constant" else ""
+        return f"{space} {qualifier}{type_name[:-1].rstrip()} *{name}"
+
+
+class Parameter:
+    """A value passed as bytes: a vector, a struct, or a `half`."""
+
+    def __init__(self, engine: "Engine", kernel: str, index: int, slot: Slot) -> None:
+        self.engine = engine
+        self.slot = slot
+        self.name = slot.declaration.name
+        self.subject = f"{kernel}: argument {index + 1} ({slot})"
+
+    def convert(self, argument: Any) -> Value:
+        if argument is MISSING:
+            raise ArgumentError(f"{self.subject} is missing.")
+        try:
+            return self._convert(argument)
+        except MismatchError as mismatch:
+            raise mismatch.of(self.subject) from None
+
+    def _convert(self, argument: Any) -> Value:
+        return datatypes.pack(argument, self.slot.ctype)
+
+
+class Number(Parameter):
+    def _convert(self, argument: Any) -> Value:
+        return datatypes.to_number(argument, self.slot.ctype.dtype)
+
+
+class LocalPointer(Parameter):
+    def _convert(self, argument: Any) -> Value:
+        if not isinstance(argument, Local):
+            raise MismatchError(f"needs focl.Local(count), got {describe(argument)}.")
+        if not hasattr(argument.count, "__index__") or operator.index(argument.count) < 1:
+            raise MismatchError(f"needs a whole count of 1 or more, got {argument.count!r}.")
+        return operator.index(argument.count) * (self.slot.ctype.dtype.itemsize or 1)
+
+
+class Sampler(Parameter):
+    def _convert(self, argument: Any) -> Value:
+        if not isinstance(argument, ecosystem.Sampler):
+            raise MismatchError(f"needs a pyopencl.Sampler, got {describe(argument)}.")
+        sharing.check_context(self.engine, argument)
+        return native.HandleBytes(argument)
+
+
+class MemoryParameter(Parameter):
+    """A parameter whose value is a `Region`."""
+
+    accepted: DType | None = None
+    """A dtype whose arrays need no further check, for the launcher to compare by identity."""
+
+    def verify(self, region: Region) -> None:
+        """What the launcher's fast path implies, and so does not check."""
+        allocation = region.allocation
+        if allocation.block is None:
+            raise ArgumentError(f"{self.subject} got an array that was freed.")
+        if allocation.engine is not self.engine:
+            raise ArgumentError(
+                f"{self.subject} needs an array on {self.engine.device!r}, got one on another "
+                f"device, {allocation.engine.device!r}. Copy it with dev.array(other)."
+            )
+        if region.pointer is None:
+            region.make_pointer()
+
+
+class Image(MemoryParameter):
+    def _convert(self, argument: Any) -> Value:
+        if not isinstance(argument, ecosystem.Image):
+            raise MismatchError(f"needs a pyopencl.Image, got {describe(argument)}.")
+        return sharing.adopt_object(self.engine, argument)
+
+
+class Pointer(MemoryParameter):
+    def _convert(self, argument: Any) -> Value:
+        if not isinstance(argument, Array):
+            if argument is None:
+                return self.engine.null
+            if isinstance(argument, ecosystem.MemoryObject) and not isinstance(argument, ecosystem.Image):
+                return sharing.adopt_buffer(self.engine, argument)
+            argument = self._adopt(argument)
+        self._check_access(argument)
+        whatever_shape = self._check_elements(argument)
+        if self.slot.declaration.space == "constant":
+            self._check_constant_size(argument)
+        elif whatever_shape:
+            self.accepted = argument.dtype
+        return argument._region
+
+    def _adopt(self, argument: Any) -> Array:
+        if ecosystem.is_array(argument):
+            return adopt(self.engine, argument)
+        if isinstance(argument, np.ndarray | list):
+            raise MismatchError(
+                f"needs a device array, got {describe(argument)}. Upload it with dev.array(data), "
+                "and fetch results with .numpy()."
+            )
+        raise MismatchError(f"needs a device array or None, got {describe(argument)}.")
+
+    def _check_access(self, array: Array) -> None:
+        if self.slot.written and array.access == "r":
+            raise MismatchError(
+                f"may be written by the kernel, but the array {array.name} is read-only. "
+                'Create it with access="rw", or declare the parameter const.'
+            )
+        if not self.slot.written and array.access == "w":
+            raise MismatchError(
+                f"is only read by the kernel, but the array {array.name} is write-only. "
+                'Create it with access="rw".'
+            )
+
+    def _check_elements(self, array: Array) -> bool:
+        """Returns whether the dtype alone decided, and not the shape as well."""
+        ctype, given = self.slot.ctype, array.dtype
+        wanted = ctype.dtype
+        if not wanted.itemsize or not (difference := datatypes.layout_difference(given, wanted)):
+            return True
+        if wanted.names:
+            raise MismatchError(
+                f"got an array whose dtype {difference}. The compiler's layout is {wanted}: "
+                f'use prog.dtype("{self.slot.declaration.type_name.rstrip("* ")}").'
+            )
+        if ctype.opaque:
+            if array.nbytes % wanted.itemsize or wanted.itemsize % given.itemsize:
+                raise MismatchError(f"needs elements of {wanted.itemsize} bytes, got {given}.")
+        elif given != wanted.base:
+            raise MismatchError(
+                f"needs a{'n' * (wanted.base.kind == 'i')} {wanted.base} array, got {given}. "
+                f"Use dev.array(data, {spell(wanted.base)})."
+            )
+        elif (array.shape or (1,))[-1] % wanted.shape[0]:
+            padding = f" A vector of 3 takes {wanted.shape[0]} slots." * (ctype.lanes == 3)
+            raise MismatchError(
+                f"needs rows of {wanted.shape[0]} {given} values, got the shape {array.shape}."
+                f"{padding} Use the shape (n, {wanted.shape[0]})."
+            )
+        return False
+
+    def _check_constant_size(self, array: Array) -> None:
+        if array.nbytes > (most := self.engine.info.constant_memory):
+            raise MismatchError(
+                f"may have {format_bytes(most)} of constant memory, got "
+                f"{format_bytes(array.nbytes)}. Declare it global const."
+            )
+
+
+def is_object(declaration: Declaration) -> bool:
+    """Whether the parameter is an image or a sampler, which have no layout."""
+    return declaration.type_name == "sampler_t" or bool(
+        re.fullmatch(r"image\dd\w*_t", declaration.type_name)
+    )
+
+
+def parameter_for(engine: "Engine", kernel: str, index: int, slot: Slot) -> Parameter:
+    declaration, dtype = slot.declaration, slot.ctype.dtype
+    kind: type[Parameter] = Pointer
+    if is_object(declaration):
+        kind = Sampler if declaration.type_name == "sampler_t" else Image
+    elif declaration.space == "local":
+        kind = LocalPointer
+    elif declaration.space == "private":
+        kind = Number if dtype.kind in "iu" or dtype.char in "fd" else Parameter
+    return kind(engine, kernel, index, slot)

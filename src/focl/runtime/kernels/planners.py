@@ -1,0 +1,140 @@
+"""The planners that run a kernel's own code: as written, and on views at odd offsets."""
+
+import math
+import struct
+import sys
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from focl.errors import ArgumentError, CompileError
+from focl.runtime.kernels import geometry
+from focl.runtime.kernels.entry import Entry
+from focl.runtime.kernels.parameters import Pointer, Value
+from focl.runtime.kernels.site import Call, Plan
+from focl.runtime.memory import on_device
+from focl.runtime.memory.region import Region
+from focl.source.shifted import shifted
+from focl.tuning import tiling
+from focl.tuning.tiling import Box
+
+if TYPE_CHECKING:
+    from focl.runtime.kernels.kernel import Kernel
+
+FOREVER = sys.maxsize
+
+
+def boxes_for(call: Call) -> Sequence[Box]:
+    """Cover a launch with unchanged code: in one box if possible, else a body and its tails."""
+    site, local = call.site, call.local
+    kernel = site.kernel
+    target = kernel.engine.device.target
+    if local is None:
+        if kernel.module.tunes and tiling.is_cliff(site.size, target) and kernel.facts.splittable:
+            local = tiling.usual_group(site.size, target)
+            if math.prod(local) <= kernel.entry.resources.largest_group:
+                return tiling.body_and_tails(site.offset, site.size, local, target)
+        return [Box(site.offset, site.size, None)]
+    if tiling.divides(local, site.size):
+        return [Box(site.offset, site.size, local)]
+    if kernel.required_group or not kernel.facts.splittable:
+        reason = "the kernel could tell if its last groups were smaller"
+        raise geometry.not_dividing(kernel.name, site.size, local, reason)
+    return tiling.body_and_tails(site.offset, site.size, local, target)
+
+
+def plain_plan(call: Call) -> Plan:
+    memo, key = call.site.memo, ("plain", call.local)
+    if key not in memo:
+        memo[key] = Plan(call.site, call.site.kernel.entry, boxes_for(call))
+    plan: Plan = memo[key]
+    return plan
+
+
+class AsWritten:
+    def launch(self, call: Call) -> None:
+        call.submit(plain_plan(call), FOREVER)
+
+
+class Unaligned:
+    """For memory that no variant may assume anything of: PyOpenCL's, and views at odd offsets.
+
+    A driver refuses a sub-buffer at such an offset. So a rewrite of the kernel adds the offset
+    itself or, if there can be none, the kernel runs on aligned copies.
+    """
+
+    def __init__(self, kernel: "Kernel") -> None:
+        self._kernel = kernel
+
+    def launch(self, call: Call) -> None:
+        if all(call.values[index].pointer is not None for index, _ in self._kernel.accesses):
+            call.submit(plain_plan(call))
+        elif self._shifted is None:
+            self._launch_on_copies(call)
+        else:
+            values, offsets = shift(call)
+            hidden = tuple(struct.pack("Q", offset) for offset in offsets)
+            plan = Plan(call.site, self._shifted, boxes_for(call), hidden)
+            call._replace(values=values).submit(plan)
+
+    @cached_property
+    def _shifted(self) -> Entry | None:
+        kernel, module = self._kernel, self._kernel.module
+        try:
+            source = shifted(module.analysis, kernel.name)
+            return source and Entry(module.compile(source).kernel(kernel.name), kernel.parameters)
+        except CompileError:
+            return None
+
+    def _launch_on_copies(self, call: Call) -> None:
+        kernel, values = self._kernel, list(call.values)
+        copies: dict[tuple[object, int, int], Region] = {}
+        results = []
+        for index, writes in kernel.accesses:
+            view = call.values[index]
+            if view.pointer is None:
+                self._refuse_overlap(call, index, writes)
+                if (key := (view.allocation, view.start, view.nbytes)) not in copies:
+                    copies[key] = kernel.engine.memory._allocate(view.nbytes, "an aligned copy")
+                    on_device.copy(view, copies[key], view.block.name)
+                values[index] = copies[key]
+                results += [(copies[key], view)] * writes
+        call._replace(values=tuple(values)).submit(plain_plan(call))
+        for copy, view in results:
+            on_device.copy(copy, view, view.block.name)
+
+    def _refuse_overlap(self, call: Call, index: int, writes: bool) -> None:
+        view = call.values[index]
+        for other_index, other_writes in self._kernel.accesses:
+            other = call.values[other_index]
+            distinct = (other.start, other.nbytes) != (view.start, view.nbytes)
+            if (writes or other_writes) and distinct and view.overlaps(other):
+                raise ArgumentError(
+                    f"{self._kernel.parameters[index].subject} is a view at an odd offset that "
+                    "overlaps another argument, and focl cannot rewrite this kernel to take it. "
+                    "Pass the whole array, and the offset as a number."
+                )
+
+
+def shift(call: Call) -> tuple[tuple[Value, ...], list[int]]:
+    """Values that a driver accepts, and the bytes that the kernel must add to each pointer."""
+    values, offsets = list(call.values), []
+    for index, parameter in enumerate(call.site.kernel.parameters):
+        if isinstance(parameter, Pointer):
+            view = values[index]
+            base = view if view.pointer is not None else _base_of(view, parameter)
+            offsets.append(view.start - base.start)
+            if base is not view:
+                values[index] = Region(view.allocation, view.start, view.nbytes, base.pointer)
+                values[index].view = base.view
+    return tuple(values), offsets
+
+
+def _base_of(view: Region, parameter: Pointer) -> Region:
+    allocation = view.allocation
+    base = Region(allocation, 0, allocation.nbytes)
+    if parameter.slot.declaration.space == "constant":  # The whole array may be past the limit.
+        start = view.start - view.start % allocation.engine.info.alignment
+        base = Region(allocation, start, view.stop - start)
+    base.make_pointer()
+    return base

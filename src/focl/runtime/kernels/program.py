@@ -1,0 +1,61 @@
+"""Programs as users see them."""
+
+from collections.abc import Iterator
+
+from focl.errors import ArgumentError
+from focl.runtime.datatypes import DType
+from focl.runtime.kernels.kernel import Kernel
+from focl.runtime.kernels.module import Module
+from focl.tuning.sizes import Sizes
+
+
+class UnknownKernelError(ArgumentError, AttributeError, KeyError):
+    __str__ = ArgumentError.__str__  # KeyError would put the message in quotes.
+
+
+class Program:
+    """Compiled kernels, as attributes or by name. Iterating gives their names."""
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        # A kernel may well be called `save`. Then the method is `focl.Program.save(prog, ...)`.
+        for name in self:
+            if callable(vars(Program).get(name)):
+                vars(self)[name] = self[name]
+
+    @property
+    def log(self) -> str:
+        """The compiler's warnings."""
+        return self._module.log
+
+    @property
+    def sizes(self) -> Sizes:
+        return self._module.sizes
+
+    def dtype(self, name: str) -> DType:
+        """The dtype of a struct or typedef, as this device lays it out."""
+        dtype = self._module.types([name])[name].dtype
+        if not dtype.itemsize:
+            raise ArgumentError(f"The program has no type {name!r} with a known size.")
+        return dtype
+
+    def __getitem__(self, name: str) -> Kernel:
+        if name not in self:
+            known = ", ".join(self) or "none"
+            raise UnknownKernelError(f"The program has no kernel {name!r}. It has: {known}.")
+        return self._module.kernel(name)
+
+    def __getattr__(self, name: str) -> Kernel:
+        if name == "_module":
+            raise AttributeError(name)
+        kernel = vars(self)[name] = self[name]
+        return kernel
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._module.build.names)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self]
+
+    def __repr__(self) -> str:
+        return f"<focl.Program of {', '.join(self) or 'no kernels'}>"

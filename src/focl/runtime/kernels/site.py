@@ -1,0 +1,189 @@
+"""A kernel at one launch size: where its launcher, its planner and the queue meet."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from focl.driver.status import failure
+from focl.errors import ArgumentError, DeviceError, Error
+from focl.profiling.records import Command
+from focl.runtime.kernels import geometry
+from focl.runtime.kernels.entry import Entry
+from focl.runtime.kernels.launcher import bind
+from focl.runtime.kernels.parameters import Value
+from focl.runtime.queues.stream import WINDOW, Stream
+from focl.runtime.queues.timings import Reader
+from focl.tuning.tiling import Box, Shape
+from focl.units import format_bytes
+
+if TYPE_CHECKING:
+    from focl.runtime.kernels.kernel import Kernel
+
+MOST_CREDIT = WINDOW // 2
+"""Even a kernel that nothing watches comes back this often, so that the host is held back."""
+
+
+class Plan:
+    """One way to run a launch: a kernel object and the boxes that cover the size.
+
+    `guard(*values)` says whether a launch on credit may use the plan with these arguments.
+    """
+
+    __slots__ = ("command", "guard", "steps")
+
+    def __init__(
+        self,
+        site: "Site",
+        entry: Entry,
+        boxes: Sequence[Box],
+        hidden: tuple[Value, ...] = (),
+        label: str = "",
+        guard: Callable[..., bool] | None = None,
+    ) -> None:
+        self.steps = [entry.step(box, hidden) for box in boxes]
+        self.guard = guard
+        name, local = site.kernel.name, boxes[0].local
+        self.command = Command("kernel", name, 0, site.size, local, label, entry.resources)
+
+
+class Planner(Protocol):
+    """Decides how launches run. Tuning and debugging are planners."""
+
+    def launch(self, call: "Call") -> None:
+        """Submit the call exactly once. Runs outside the device's lock, maybe on many threads."""
+
+
+class Call(NamedTuple):
+    """A checked launch that is not empty. `local` is what the caller or the kernel demands."""
+
+    site: "Site"
+    stream: Stream
+    values: tuple[Value, ...]
+    local: Shape | None
+    spelling: Any
+    """`local=` as the caller wrote it."""
+    aligned: bool
+    """Every memory argument is focl's own, and starts at the device's base alignment."""
+
+    def submit(self, plan: Plan, credit: int = 0, reader: Reader | None = None) -> None:
+        """Run the launch, and let up to `credit` more repeat `plan` without asking the planner."""
+        site = self.site
+        engine = self.stream.engine
+        with engine.lock:
+            self._run(plan.command, plan, self.values, reader)
+            site.settle()
+            site.launches += 1
+            site.plan, site.local, site.stream = plan, self.spelling, self.stream
+            credit = engine.timings.grant(site, plan.command, min(credit, MOST_CREDIT))
+            site.credit = site.granted = credit
+
+    def rehearse(self, plan: Plan, values: tuple[Value, ...], reader: Reader | None = None) -> None:
+        """Run a plan on other values, unseen by observers."""
+        self._run(plan.command._replace(name=""), plan, values, reader)
+
+    def _run(
+        self, command: Command, plan: Plan, values: tuple[Value, ...], reader: Reader | None
+    ) -> None:
+        accesses = [(values[index], writes) for index, writes in self.site.kernel.accesses]
+        try:
+            self.stream.submit(command, accesses, plan.steps, values, reader)
+        except DeviceError as error:
+            raise _explained(error, command) from None
+
+
+class Site:
+    __slots__ = (
+        "__weakref__", "credit", "granted", "items", "kernel", "launches", "local", "memo", "offset",
+        "plan", "size", "stream",
+    )  # fmt: skip
+
+    plan: Plan
+    stream: Stream
+
+    def __init__(self, kernel: "Kernel", offset: Shape, size: Shape) -> None:
+        self.kernel = kernel
+        self.offset = offset
+        self.size = size
+        self.items = math.prod(size)
+        self.credit = self.granted = 0
+        self.launches = 0
+        """How many have been submitted. Up to date whenever a planner is asked."""
+        self.local: Any = None
+        self.memo: dict[Any, Any] = {}
+        """For planners to keep their plans in, as long as the site lives."""
+        with kernel.engine.lock:
+            kernel.engine.timings.creditors.add(self)
+
+    def dispatch(self, stream: Stream, values: tuple[Value, ...], local: Any) -> None:
+        """The launcher's slow path: finish the checks, and ask the planner."""
+        kernel = self.kernel
+        call = self._checked(stream, values, local)
+        if not self.items:
+            return
+        if self.items > kernel.familiar_items:
+            kernel.familiar_items = 2 * self.items
+            stream.waiter.expect_anything()
+        stream.throttle()
+        (kernel.planner if call.aligned else kernel.unaligned_planner).launch(call)
+
+    def call_for(self, arguments: Sequence[Any], local: Any, named: dict[str, Any]) -> Call:
+        """Check and convert arguments as the launcher does, without launching."""
+        kernel = self.kernel
+        pairs = zip(kernel.parameters, bind(kernel, arguments, (), named), strict=True)
+        values = tuple(parameter.convert(argument) for parameter, argument in pairs)
+        return self._checked(kernel.engine.current.stream, values, local)
+
+    def _checked(self, stream: Stream, values: tuple[Value, ...], local: Any) -> Call:
+        kernel = self.kernel
+        aligned = True
+        with kernel.engine.lock:
+            self.settle()
+            for index, _ in kernel.accesses:
+                if values[index].read_at is not stream.fence:
+                    kernel.parameters[index].verify(values[index])
+                    aligned = aligned and values[index].aligned
+        if kernel.local_pointers:
+            self._check_local_memory(values)
+        required, target = kernel.required_group, kernel.engine.device.target
+        group = geometry.group_shape(kernel.name, local, self.size, required, target)
+        return Call(self, stream, values, group, local, aligned)
+
+    def has_local(self, local: Any) -> bool:
+        return type(local) in (int, tuple) and type(self.local) is type(local) and local == self.local
+
+    def settle(self) -> None:
+        if used := self.granted - self.credit:
+            self.launches += used
+            self.stream.backlog += used
+            self.kernel.engine.timings.count(self.plan.command, used)
+        self.granted = self.credit = 0
+
+    def failure(self, status: int) -> Error:
+        """The error of a launch on credit, which then does not count."""
+        self.credit += 1
+        self.settle()
+        error = failure(status, f"The launch of {self.kernel.name}")
+        return _explained(error, self.plan.command)
+
+    def _check_local_memory(self, values: tuple[Value, ...]) -> None:
+        kernel = self.kernel
+        asked = sum(values[index] for index in kernel.local_pointers)
+        if asked > kernel.local_room:
+            raise ArgumentError(
+                f"{kernel.name}: the focl.Local arguments need {format_bytes(asked)} ({asked} "
+                f"bytes) of local memory, and the device has {kernel.local_room} bytes left for "
+                "them. Use smaller counts."
+            )
+
+
+def _explained(error: Error, command: Command) -> Error:
+    # A kernel's reported limit can be too low, so it is only quoted once the driver has refused.
+    refusals = ("INVALID_WORK_GROUP_SIZE", "OUT_OF_RESOURCES")
+    if getattr(error, "code", None) in refusals and command.local and command.resources:
+        most = command.resources.largest_group
+        if math.prod(command.local) > most:
+            return ArgumentError(
+                f"{command.name}: local={geometry.show(command.local)} is too large for this "
+                f"kernel, which may have {most} work-items in a group. Use a smaller one."
+            )
+    return error
