@@ -32,13 +32,17 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "ArgumentError", "Array", "CompileError", "Config", "Device", "DeviceError", "Error", "Event",
-    "Kernel", "KernelError", "Local", "OutOfMemoryError", "Profile", "Program", "Queue", "Thresholds",
-    "WaitTimeoutError", "benchmark", "compare", "configure", "device", "devices", "from_pyopencl",
-    "round_up", "swap", "wait",
+    "Kernel", "KernelError", "Local", "OutOfMemoryError", "Profile", "Program", "Queue",
+    "Thresholds", "WaitTimeoutError", "benchmark", "compare", "configure", "device", "devices",
+    "from_pyopencl", "round_up", "swap", "wait",
 ]  # fmt: skip
 
 # Loaded on first use, so that a program which needs none of them starts sooner.
-_LAZY = {"benchmark": "focl.bench.timing", "compare": "focl.bench.timing", "Profile": "focl.runtime.profile"}
+_LAZY = {
+    "benchmark": "focl.bench.timing",
+    "compare": "focl.bench.timing",
+    "Profile": "focl.runtime.profile",
+}
 
 if not TYPE_CHECKING:
 

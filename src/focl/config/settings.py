@@ -1,11 +1,9 @@
 """Every setting of focl. Each can be given to `configure`, or as FOCL_<NAME> in the environment."""
 
-import dataclasses
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import platformdirs
 
@@ -41,30 +39,28 @@ def _thresholds(value: Thresholds | str) -> Thresholds:
         raise ValueError(f"use name=number pairs, with names from {', '.join(kinds)}") from None
 
 
-def _setting(default: Any, parse: Callable[[Any], object]) -> Any:
-    return field(default=default, metadata={"parse": parse})
-
-
 @dataclass(frozen=True)
 class Config:
-    device: str | None = _setting(None, str)
+    device: Annotated[str | None, str] = None
     """What `focl.device()` selects."""
-    debug: bool = _setting(False, _switch)
+    debug: Annotated[bool, _switch] = False
     """Check bounds, poison new arrays, and raise each failure from its own launch."""
-    profile: bool | Path = _setting(False, _report)
+    profile: Annotated[bool | Path, _report] = False
     """Profile the whole program and report at exit; a path also saves the profile there."""
-    tune: bool = _setting(True, _switch)
-    thresholds: Thresholds = _setting(Thresholds(), _thresholds)
-    tuning_file: Path | None = _setting(None, _path)
+    tune: Annotated[bool, _switch] = True
+    thresholds: Annotated[Thresholds, _thresholds] = field(default_factory=Thresholds)
+    tuning_file: Annotated[Path | None, _path] = None
     """Values for named sizes."""
-    cache_dir: Path = _setting(platformdirs.user_cache_path("focl"), _path)
-    dump_dir: Path | None = _setting(None, _path)
+    cache_dir: Annotated[Path, _path] = field(
+        default_factory=lambda: platformdirs.user_cache_path("focl")
+    )
+    dump_dir: Annotated[Path | None, _path] = None
     """Where to write the exact source of each program that is built."""
-    replace_dir: Path | None = _setting(None, _path)
+    replace_dir: Annotated[Path | None, _path] = None
     """Where to look for edited dumps, to build in place of the programs that they came from."""
 
 
-_PARSERS = {setting.name: setting.metadata["parse"] for setting in dataclasses.fields(Config)}
+_PARSERS = {name: kind.__metadata__[0] for name, kind in Config.__annotations__.items()}
 _overrides: dict[str, Any] = {}
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import pyopencl as cl
 
@@ -49,7 +49,7 @@ class Build:
     def __init__(self, context: Context, code: str | bytes, options: Sequence[str]) -> None:
         self._device = device = context.info.cl
         # The raw program: PyOpenCL's wrapper would warn of each log and keep a second cache.
-        program = None
+        program: Any = None
         try:
             if isinstance(code, str):
                 program = cl._cl._Program(context.cl, code.encode())
@@ -67,7 +67,7 @@ class Build:
             names = filter(None, program.get_info(cl.program_info.KERNEL_NAMES).split(";"))
         self.names = {name.removeprefix(_POCL_PREFIX): name for name in names}
 
-    def _read_log(self, program: cl._cl._Program) -> str:
+    def _read_log(self, program: Any) -> str:
         with translating("Reading a build log"):
             log = program.get_build_info(self._device, cl.program_build_info.LOG)
         return _CHATTER.sub("", log).strip()
@@ -75,7 +75,9 @@ class Build:
     def binary(self) -> bytes:
         with translating("Reading a program's binary"):
             devices = self._program.get_info(cl.program_info.DEVICES)
-            return self._program.get_info(cl.program_info.BINARIES)[devices.index(self._device)]
+            return bytes(
+                self._program.get_info(cl.program_info.BINARIES)[devices.index(self._device)]
+            )
 
     def kernel(self, name: str) -> "BuiltKernel":
         """A new kernel object, with arguments of its own."""
@@ -85,7 +87,7 @@ class Build:
 
 class BuiltKernel:
     def __init__(self, kernel: cl.Kernel, device: cl.Device) -> None:
-        self._kernel = kernel
+        self._kernel: Any = kernel
         self.handle = kernel.int_ptr
         self.parameter_count = kernel.num_args
         info, query = cl.kernel_work_group_info, kernel.get_work_group_info

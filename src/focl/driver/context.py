@@ -1,6 +1,6 @@
 """An OpenCL context of one device, and the queues and memory made in it."""
 
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pyopencl as cl
@@ -31,9 +31,9 @@ class Context:
 
     def queue(self, *, out_of_order: bool = False) -> RawQueue:
         """A queue that can time its commands, which is free until an event is asked for."""
-        ordering = _OUT_OF_ORDER if out_of_order and self.info.out_of_order else 0
+        properties: Any = _PROFILING | (_OUT_OF_ORDER if out_of_order else 0)
         with translating("Creating a queue"):
-            return cl.CommandQueue(self.cl, self.info.cl, _PROFILING | ordering)
+            return cl.CommandQueue(self.cl, self.info.cl, properties)
 
     def allocate(self, nbytes: int) -> Buffer:
         """A buffer whose memory exists: running out shows here, not at first use."""
@@ -48,15 +48,16 @@ class Context:
         with translating("Allocating pinned memory"):
             flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
             buffer = cl.Buffer(self.cl, flags, nbytes)
-            access = cl.map_flags.READ | cl.map_flags.WRITE
-            host, _ = enqueue_map_buffer(self.errands, buffer, access, 0, (nbytes,), np.uint8)
-        return host
+            access: Any = cl.map_flags.READ | cl.map_flags.WRITE
+            mapped = enqueue_map_buffer(self.errands, buffer, access, 0, (nbytes,), np.dtype("u1"))
+        return cast(NDArray[np.uint8], mapped[0])
 
 
 def sub_buffer(buffer: Buffer, start: int, stop: int) -> Buffer:
     with translating("Creating a view"):
         # Pooled buffers of PyOpenCL lack the method.
-        return cl.Buffer.from_int_ptr(buffer.int_ptr).get_sub_region(start, stop - start)
+        whole = cast(Buffer, cl.Buffer.from_int_ptr(buffer.int_ptr))
+        return whole.get_sub_region(start, stop - start)
 
 
 def is_pinned(host: Any) -> bool:

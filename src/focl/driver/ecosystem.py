@@ -40,9 +40,8 @@ def locate(buffer: Any) -> Placement:
 
 
 def context_of(value: Any) -> RawContext:
-    query = cl.sampler_info.CONTEXT if isinstance(value, cl.Sampler) else cl.mem_info.CONTEXT
     with translating("Querying a PyOpenCL object"):
-        return cast(RawContext, value.get_info(query))
+        return cast(RawContext, value.context)
 
 
 def is_array(value: object) -> TypeGuard[RawArray]:
@@ -51,7 +50,11 @@ def is_array(value: object) -> TypeGuard[RawArray]:
 
 
 def make_array(
-    queue: RawQueue, buffer: Buffer | None, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]
+    queue: RawQueue,
+    buffer: Buffer | None,
+    offset: int,
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
 ) -> RawArray:
     import pyopencl.array  # Too slow for `import focl`.
 

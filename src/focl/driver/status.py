@@ -7,6 +7,7 @@ import pyopencl as cl
 
 from focl.errors import DeviceError, Error, OutOfMemoryError
 
+_NAMES = {int(code): name for name, code in vars(cl.status_code).items() if name.isupper()}
 _OUT_OF_MEMORY = {"MEM_OBJECT_ALLOCATION_FAILURE", "OUT_OF_HOST_MEMORY", "INVALID_BUFFER_SIZE"}
 # What drivers answer once a kernel has faulted, and from then on.
 _LOST = {"OUT_OF_RESOURCES", "INVALID_COMMAND_QUEUE", "DEVICE_NOT_AVAILABLE", "UNKNOWN"}
@@ -14,7 +15,7 @@ _LOST = {"OUT_OF_RESOURCES", "INVALID_COMMAND_QUEUE", "DEVICE_NOT_AVAILABLE", "U
 
 def failure(status: int, operation: str) -> Error:
     """The error for a status other than success."""
-    name = cl.status_code.to_string(status, "UNKNOWN%.0s")
+    name = _NAMES.get(status, "UNKNOWN")
     message = f"{operation} failed: the driver answered CL_{name} ({status})."
     if name in _OUT_OF_MEMORY:
         return OutOfMemoryError(message)

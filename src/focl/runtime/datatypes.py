@@ -142,8 +142,7 @@ def to_number(value: Any, dtype: DType) -> float:
     if not low <= number <= high:
         shown = value if abs(value) < 1e308 else "a number beyond 1e308"
         raise MismatchError(
-            f"needs a value that fits {dtype}, from {low} to {high}; got {shown}. "
-            "Use a wider type."
+            f"needs a value that fits {dtype}, from {low} to {high}; got {shown}. Use a wider type."
         )
     return number
 

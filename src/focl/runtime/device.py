@@ -141,7 +141,7 @@ class Device:
     def array(
         self,
         data: Any,
-        dtype: DTypeLike = None,
+        dtype: "DTypeLike | None" = None,
         *,
         name: str | None = None,
         access: KernelAccess = "rw",
@@ -150,7 +150,9 @@ class Device:
         dtype = None if dtype is None else device_dtype(dtype).base
         if not isinstance(data, Array):
             data = host.convert(data, dtype)
-        array = allocate(self.engine, data.shape, data.dtype if dtype is None else dtype, name, access)
+        array = allocate(
+            self.engine, data.shape, data.dtype if dtype is None else dtype, name, access
+        )
         array.write(data)
         return array
 
@@ -180,7 +182,11 @@ class Device:
             return UserEvent(Gate(self.engine.host_stream, by_user=True))
 
     def profile(
-        self, *, only: Iterable["str | Named"] | None = None, sample: float = 1.0, timeline: int = 100_000
+        self,
+        *,
+        only: Iterable["str | Named"] | None = None,
+        sample: float = 1.0,
+        timeline: int = 100_000,
     ) -> "Profile":
         """Record the commands of a `with` block. `Profile` explains the options."""
         from focl.runtime.profile import Profile  # Programs that never profile start sooner.

@@ -37,7 +37,7 @@ class Engine:
         """Open the device, or join the context of a PyOpenCL queue."""
         self.device = device
         self.info = device.info
-        self.context = Context(self.info, default and default.context)
+        self.context = Context(self.info, default.context if default else None)
         self.lock: AbstractContextManager[object] = threading.RLock()
         self.forked = False
         self.timings = Timings(self.lock)
@@ -68,7 +68,7 @@ class Engine:
         self.default_queue = self._queue_of(self._add_stream(default or self.context.queue()))
         self.default_queue._stream.name = "default"
         self.default_queue._stream.shared = self.default_queue._stream.busy = default is not None
-        self.current = _Current(self.default_queue)
+        self.current: _Current = _Current(self.default_queue)
 
     def queue(self, name: str | None, *, out_of_order: bool) -> Queue:
         """A new queue. It takes over the stream of a dropped one, whose work may still run."""

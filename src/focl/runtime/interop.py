@@ -20,7 +20,7 @@ _joining = threading.Lock()
 def from_pyopencl(value: RawQueue) -> Queue: ...
 @overload
 def from_pyopencl(value: ecosystem.RawArray) -> Array: ...
-def from_pyopencl(value: RawQueue | ecosystem.RawArray) -> Queue | Array:
+def from_pyopencl(value: "RawQueue | ecosystem.RawArray") -> Queue | Array:
     """A focl queue or array that shares a PyOpenCL one. Its `.device` has the same context."""
     if isinstance(value, RawQueue):
         return _engine_of(value).adopt(value)

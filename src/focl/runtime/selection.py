@@ -121,7 +121,9 @@ def _contains(text: str, part: str | None) -> bool:
 
 
 def _no_device(problem: str) -> DeviceError:
-    found = [f"\n  #{i} {each.name} ({each.type}, {_platform(each)})" for i, each in enumerate(_found)]
+    found = [
+        f"\n  #{i} {each.name} ({each.type}, {_platform(each)})" for i, each in enumerate(_found)
+    ]
     return DeviceError(
         f"{problem}.\nLooked for drivers in: {'; '.join(discovery.places_searched())}.\n"
         f"Found:{''.join(found) or ' no device.'}\n{discovery.INSTALL_ADVICE}"

@@ -59,7 +59,9 @@ class Entry:
     def step(self, box: Box, hidden: tuple[Value, ...] = ()) -> native.Step:
         """The enqueue of one box. A hidden value is bytes, a `Region`, or a `local` byte count."""
         offset = box.offset if any(box.offset) else None
-        return self._step_for(len(box.size), *map(native.sizes, (offset, box.size, box.local)), hidden)
+        return self._step_for(
+            len(box.size), *map(native.sizes, (offset, box.size, box.local)), hidden
+        )
 
 
 def _setter(index: int, parameter: Parameter, namespace: dict[str, Any]) -> str:
@@ -88,7 +90,11 @@ def _setter(index: int, parameter: Parameter, namespace: dict[str, Any]) -> str:
 def _compiled(setters: tuple[str, ...], has_hidden: bool) -> CodeType:
     indices = range(len(setters))
     hidden = _SETTER.format(
-        value="hidden", differs="is not", remembered="last_hidden", prepare="", call="set_hidden(hidden)"
+        value="hidden",
+        differs="is not",
+        remembered="last_hidden",
+        prepare="",
+        call="set_hidden(hidden)",
     )
     text = _STEP.format(
         values=", ".join(f"value{index}" for index in indices),

@@ -74,7 +74,7 @@ def group_shape(
     if not tiling.fits(shape, target):
         raise ArgumentError(
             f"{kernel}: local={show(shape)} is too large. The device allows {target.largest_group} "
-            f"work-items in a group, and {target.largest_extents} along the axes. Use a smaller one."
+            f"work-items in a group, and {target.largest_extents} along the axes. Make it smaller."
         )
     return shape
 

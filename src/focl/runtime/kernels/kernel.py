@@ -1,7 +1,7 @@
 """Kernels as users see them."""
 
 import functools
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from focl.errors import ArgumentError
 from focl.runtime.kernels import geometry, launcher
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from focl.runtime.kernels.module import Module
 
 _SIZES_KEPT = 256
+
+Kind = TypeVar("Kind")
 
 
 class Kernel:
@@ -30,9 +32,10 @@ class Kernel:
         self.signature = f"{name}({', '.join(map(str, slots))})"
         self.entry = Entry(module.build.kernel(name), self.parameters)
         self.required_group = self.entry.kernel.required_group
-        self.accesses = [(index, slots[index].written) for index in self._places(MemoryParameter)]
+        self.memory_parameters = self._of_kind(MemoryParameter)
+        self.accesses = [(index, slots[index].written) for index in self.memory_parameters]
         """The place of each memory parameter, and whether the kernel may write it."""
-        self.local_pointers = self._places(LocalPointer)
+        self.local_pointers = self._of_kind(LocalPointer)
         self.local_room = engine.info.local_memory - self.entry.resources.local_memory
         self.familiar_items = 0
         self.planner: Planner = AsWritten()
@@ -41,8 +44,8 @@ class Kernel:
         self._cached = functools.lru_cache(_SIZES_KEPT, typed=True)(self._make_launcher)
         self._cached_range = functools.lru_cache(_SIZES_KEPT)(self._bind_range)
 
-    def _places(self, kind: type) -> list[int]:
-        return [index for index, each in enumerate(self.parameters) if isinstance(each, kind)]
+    def _of_kind(self, kind: type[Kind]) -> dict[int, Kind]:
+        return {i: each for i, each in enumerate(self.parameters) if isinstance(each, kind)}
 
     def __getitem__(self, size: Any) -> Launcher:
         try:

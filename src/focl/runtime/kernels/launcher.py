@@ -88,7 +88,7 @@ def generate(kernel: "Kernel") -> Callable[["Site"], Launcher]:
     }  # fmt: skip
     namespace: dict[str, Any] = {f"focl_{name}": helper for name, helper in helpers.items()}
     exec(compile(text, f"<focl launcher of {kernel.name}>", "exec"), namespace)
-    launcher_for: Callable[["Site"], Launcher] = namespace["launcher_for"]
+    launcher_for: Callable[[Site], Launcher] = namespace["launcher_for"]
     return launcher_for
 
 
@@ -131,7 +131,7 @@ def bind(
     count = len(kernel.parameters)
     if len(arguments) > count:
         raise ArgumentError(
-            f"{kernel.name} takes {count} arguments, got {len(arguments)}. It is {kernel.signature}."
+            f"{kernel.name} takes {count} arguments, got {len(arguments)}: {kernel.signature}"
         )
     arguments += [MISSING] * (count - len(arguments))
     names = [parameter.name for parameter in kernel.parameters]

@@ -125,7 +125,9 @@ class Pointer(MemoryParameter):
         if not isinstance(argument, Array):
             if argument is None:
                 return self.engine.null
-            if isinstance(argument, ecosystem.MemoryObject) and not isinstance(argument, ecosystem.Image):
+            if isinstance(argument, ecosystem.MemoryObject) and not isinstance(
+                argument, ecosystem.Image
+            ):
                 return sharing.adopt_buffer(self.engine, argument)
             argument = self._adopt(argument)
         self._check_access(argument)

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -92,8 +93,9 @@ class _Survey:
             if not fields:
                 return CType(np.dtype(f"V{answers[size]}"))
             offsets, formats = zip(*(field(answers) for field in fields.values()), strict=True)
-            layout = {"names": list(fields), "formats": formats, "itemsize": answers[size]}
-            return CType(np.dtype(layout | {"offsets": [at - answers[base] for at in offsets]}))
+            layout: Any = {"names": list(fields), "formats": formats, "itemsize": answers[size]}
+            layout["offsets"] = [offset - answers[base] for offset in offsets]
+            return CType(np.dtype(layout))
 
         return read
 

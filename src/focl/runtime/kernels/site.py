@@ -93,8 +93,8 @@ class Call(NamedTuple):
 
 class Site:
     __slots__ = (
-        "__weakref__", "credit", "granted", "items", "kernel", "launches", "local", "memo", "offset",
-        "plan", "size", "stream",
+        "__weakref__", "credit", "granted", "items", "kernel", "launches", "local", "memo",
+        "offset", "plan", "size", "stream",
     )  # fmt: skip
 
     plan: Plan
@@ -138,9 +138,9 @@ class Site:
         aligned = True
         with kernel.engine.lock:
             self.settle()
-            for index, _ in kernel.accesses:
+            for index, parameter in kernel.memory_parameters.items():
                 if values[index].read_at is not stream.fence:
-                    kernel.parameters[index].verify(values[index])
+                    parameter.verify(values[index])
                     aligned = aligned and values[index].aligned
         if kernel.local_pointers:
             self._check_local_memory(values)
@@ -149,7 +149,9 @@ class Site:
         return Call(self, stream, values, group, local, aligned)
 
     def has_local(self, local: Any) -> bool:
-        return type(local) in (int, tuple) and type(self.local) is type(local) and local == self.local
+        return (
+            type(local) in (int, tuple) and type(self.local) is type(local) and local == self.local
+        )
 
     def settle(self) -> None:
         if used := self.granted - self.credit:

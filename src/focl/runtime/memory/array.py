@@ -165,11 +165,15 @@ class Array:
         new_shape = shapes.reshaped(self.size, spelling)
         return Array(self._live(), new_shape, self._dtype, self._name, self._access)
 
-    def view(self, dtype: DTypeLike = None, *, access: KernelAccess | None = None) -> "Array":
+    def view(
+        self, dtype: "DTypeLike | None" = None, *, access: KernelAccess | None = None
+    ) -> "Array":
         """The same bytes as another dtype (`"uint8"` for raw bytes), or with less access."""
         access = access or self._access
         if checked_access(access) not in self._access:
-            raise ArgumentError(f"A view of a {self._access!r} array cannot have access {access!r}.")
+            raise ArgumentError(
+                f"A view of a {self._access!r} array cannot have access {access!r}."
+            )
         new = self._dtype if dtype is None else device_dtype(dtype)
         shape = self._shape
         if new.itemsize != self._dtype.itemsize:
@@ -196,7 +200,9 @@ class Array:
         view = self._select(index)
         if isinstance(value, Array):
             view.write(value)
-        elif isinstance(value, list | np.ndarray) or (type(value) is tuple and not view.dtype.names):
+        elif isinstance(value, list | np.ndarray) or (
+            type(value) is tuple and not view.dtype.names
+        ):
             view.write(host.broadcast(value, view._shape, view._dtype))
         else:
             view.fill(value)

@@ -34,7 +34,7 @@ def reshaped(size: int, spelling: ShapeLike) -> Shape:
 
 
 def same_layout(first: Shape, second: Shape) -> bool:
-    """Whether the elements of one shape are those of the other, in an order that is not in doubt."""
+    """Whether two shapes hold the same elements, in an order that is not in doubt."""
     squeezed = [[extent for extent in shape if extent != 1] for shape in (first, second)]
     flat = min(map(len, squeezed)) <= 1
     return squeezed[0] == squeezed[1] or (flat and math.prod(first) == math.prod(second))

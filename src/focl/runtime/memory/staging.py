@@ -38,7 +38,7 @@ class Job:
     def __init__(
         self, command: Command, region: Region, host: Bytes, after: Sequence[native.EventHandle]
     ) -> None:
-        engine = region.allocation.engine
+        engine: Engine = region.allocation.engine
         self.command = command
         self.host = host
         self.after = after
@@ -82,7 +82,9 @@ class Stager:
             self._queue = self._engine.context.queue()
         while self._started < workers:
             slot = self._engine.context.pinned(self.chunk)
-            threading.Thread(target=self._serve, args=[slot], name="focl-stage", daemon=True).start()
+            threading.Thread(
+                target=self._serve, args=[slot], name="focl-stage", daemon=True
+            ).start()
             self._started += 1
         self._running.add(job)
         for _ in range(workers):

@@ -25,7 +25,7 @@ class Event:
             return native.is_complete(self._handle)
 
     def wait(self, timeout: float | None = None) -> None:
-        """Block until this point is reached, or raise `WaitTimeoutError` after `timeout` seconds."""
+        """Block until this point is reached, or raise after `timeout` seconds."""
         wait(self, timeout=timeout)
 
     def _wait(self, deadline: float) -> None:
@@ -52,7 +52,7 @@ class UserEvent(Event):
         if self._gate.is_open:
             raise ArgumentError("This user event is already finished. Make a new one.")
         self._reason = reason
-        self._gate.open(reason and _unreliable(reason))
+        self._gate.open(_unreliable(reason) if reason else None)
 
     def _wait(self, deadline: float) -> None:
         super()._wait(deadline)

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Self
 
-from focl.driver import context, native
+from focl.driver import context, ecosystem, native
 from focl.errors import ArgumentError
 from focl.runtime.queues.events import Event, flattened
 from focl.runtime.queues.fence import Fence
@@ -62,7 +62,7 @@ class Queue:
         engine = self._stream.engine
         if isinstance(event, Event) and event._fence.stream.engine is engine:
             return event._fence
-        if isinstance(event, context.RawEvent) and event.context == engine.context.cl:
+        if isinstance(event, context.RawEvent) and ecosystem.context_of(event) == engine.context.cl:
             return Fence(self._stream, native.from_pyopencl(event))
         raise ArgumentError(
             f"wait_for needs events of {self.device.name}, got {event!r}. "
