@@ -13,6 +13,9 @@ class Thresholds:
     warm_up_seconds: float = 0.05
     """Device time that those launches must add up to."""
 
+    launch_bound: float = 10e-6
+    """A kernel quicker than this is left alone. On a CPU, where launches vary more, four times."""
+
     budget: float = 0.03
     """The wall time that exploring may cost, as a share of the time that the kernel has run.
 
@@ -37,5 +40,5 @@ class Thresholds:
     change: float = 0.5
     """The relative change of the winner's time that counts as a new workload."""
 
-    sample_every: int = 256
+    sample_every: int = 512
     """The most launches between two timed ones."""

@@ -21,9 +21,7 @@ S = TypeVar("S", bound=Hashable)
 Directions = Callable[[S], Iterable[Sequence[S]]]
 """From a setting, the runs of settings that lead away from it, the most promising run first."""
 
-# A kernel quicker than this is bound by the cost of launching it, which no setting lowers.
-LAUNCH_BOUND = 8e-6
-
+_FIRST_LEAD = 64
 _SAMPLES = 5
 _SAMPLE_SECONDS = 0.1
 
@@ -64,7 +62,7 @@ class Policy(Generic[S]):
         self._limits = limits
         self._budget = budget
         self._random = random.Random(0)
-        self._launches = 0
+        self._launches = self._unpaid = 0
         self._settled_seconds = 0.0
         self._recent: deque[float] = deque(maxlen=_SAMPLES)
         self._planned: deque[Step[S]] = deque()
@@ -78,7 +76,7 @@ class Policy(Generic[S]):
         if self.state is State.RUN or self._limits.lead_seconds == float("inf"):
             return float("inf")
         if not self.seconds:
-            return 4 * ROUND_LENGTH
+            return _FIRST_LEAD
         return max(2 * ROUND_LENGTH, self._limits.lead_seconds / self.seconds)
 
     def adopt(self, setting: S, gain: float, state: State) -> None:
@@ -96,7 +94,10 @@ class Policy(Generic[S]):
 
     def count(self, launches: int) -> None:
         self._launches += launches
-        self._budget.earn(launches * self.seconds, self.gain)
+        self._unpaid += launches
+        if self.seconds:
+            self._budget.earn(self._unpaid * self.seconds, self.gain)
+            self._unpaid = 0
 
     def step(self, prepare: Callable[[S], Readiness]) -> Step[S]:
         """What the next launch does. `prepare` is asked about a setting before each trial."""
@@ -111,7 +112,7 @@ class Policy(Generic[S]):
     def _end_warm_up(self) -> None:
         if self._launches < self._limits.warm_up_launches or len(self._recent) < 2:
             return
-        if self.seconds < LAUNCH_BOUND:
+        if self.seconds < self._limits.launch_bound:
             self._settle()
         elif self._launches * self.seconds >= self._limits.warm_up_seconds:
             self.state = State.ADAPT
@@ -206,5 +207,5 @@ class Policy(Generic[S]):
 
     def _changed(self) -> bool:
         factor = 1 + self._limits.change
-        slower = min(self._recent) > max(self._settled_seconds * factor, LAUNCH_BOUND)
+        slower = min(self._recent) > max(self._settled_seconds * factor, self._limits.launch_bound)
         return slower or max(self._recent) * factor < self._settled_seconds

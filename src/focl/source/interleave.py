@@ -1,0 +1,219 @@
+"""Running several items of a kernel side by side, statement by statement.
+
+Each item gets its own copy of each variable and statement, while loops that every item runs alike
+are shared. The compiler can then overlap the items' loads and reuse what they have in common. Each
+item still does its own operations in its own order.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from focl.source import language
+from focl.source.declarations import Variable
+from focl.source.language import Builtin
+from focl.source.rewrite import Rewrite
+from focl.source.syntax import Node
+from focl.source.text import NotUnderstoodError
+from focl.source.unit import Function
+
+EACH = "\0"
+"""Stands for the item's number in a name. No source holds this character."""
+
+LOOPS = ("for_statement", "while_statement", "do_statement")
+
+_UNROLL = "#pragma unroll 32"
+_CHANGES = ("assignment_expression", "update_expression")
+_PASSIVE = ("compound_statement", "expression_statement", "declaration")
+_MAY_DIFFER = ("call_expression", "subscript_expression", "pointer_expression", "field_expression")
+
+
+class Sharing:
+    """The variables and loops of a kernel that are the same for every item."""
+
+    def __init__(self, kernel: Function, guards: Sequence[Node]) -> None:
+        """Every item is known to pass the `guards`."""
+        self._kernel = kernel
+        self._guards = guards
+        self.variables = {variable for variable in kernel.uses if _is_plain(variable)}
+        # One variable that differs can spoil others, through a value or through a loop.
+        while differing := {variable for variable in self.variables if self._differs(variable)}:
+            self.variables -= differing
+
+    def is_alike(self, code: Node) -> bool:
+        """Whether this code reads no memory and mentions only shared variables."""
+        references = self._kernel.references
+        mentioned = {references.get(node) for node in code.walk()} - {None}
+        declared = {v for v in self._kernel.variables if code.start <= v.node.start < code.end}
+        reads = any(node.kind in _MAY_DIFFER for node in code.walk())
+        return not reads and mentioned | declared <= self.variables
+
+    def is_shared_loop(self, statement: Node) -> bool:
+        if statement.kind not in ("for_statement", "while_statement"):
+            return False
+        header = (part for part in statement.children if part.role != "body")
+        return all(map(self.is_alike, header)) and not _is_left_early(statement)
+
+    def _differs(self, variable: Variable) -> bool:
+        changes = [use for use in self._kernel.uses[variable] if _may_change(use, variable)]
+        if variable not in self._kernel.parameters:
+            changes.append(variable.node)
+        return not all(map(self._happens_alike, changes))
+
+    def _happens_alike(self, name: Node) -> bool:
+        """Whether every item evaluates the expression around `name`, and to the same effect."""
+        whole = next(node for node in (name, *name.ancestors()) if _is_statement(node.parent))
+        around = [node for node in whole.ancestors() if node.start > self._kernel.body.start]
+        controls = [
+            node for node in around if node.kind not in _PASSIVE and node not in self._guards
+        ]
+        return self.is_alike(whole) and all(map(self.is_shared_loop, controls))
+
+
+def interleaved(rewrite: Rewrite, count: int, *, unrolled: bool) -> str:
+    """The body of a function that runs `count` items and returns true.
+
+    If a guard at the top of the kernel would stop any of them, it returns false and has done
+    nothing. `rewrite` is used up. Raises `NotUnderstoodError` for a kernel with other jumps.
+    """
+    if "FP_CONTRACT" in rewrite.unit.source.text:
+        raise NotUnderstoodError("a pragma whose reach would change")
+    return "\n".join(_Weaver(rewrite, count, unrolled).lines())
+
+
+class _Weaver:
+    def __init__(self, rewrite: Rewrite, count: int, unrolled: bool) -> None:
+        self._rewrite = rewrite
+        self._count = count
+        self._unrolled = unrolled
+        self._kernel = kernel = rewrite.kernel
+        self._guards, self._rest = _split_guards(kernel.body.children)
+        jumps = ("return_statement", "goto_statement", "labeled_statement")
+        if any(node.kind in jumps for statement in self._rest for node in statement.walk()):
+            raise NotUnderstoodError("a jump out of the middle of the kernel")
+        self._sharing = Sharing(kernel, self._guards)
+
+    def lines(self) -> Iterator[str]:
+        for variable, uses in self._kernel.uses.items():
+            if variable in self._sharing.variables:
+                continue
+            own = f"focl_{EACH}_{variable.name}"
+            for node in (variable.node, *uses):
+                self._rewrite.replace(node, own)
+            if variable in self._kernel.parameters:
+                yield from self._copies(f"__typeof__({variable.name}) {own} = {variable.name};")
+        for statement in self._guards:
+            yield from self._guard(statement)
+        for statement in self._rest:
+            yield from self._statement(statement)
+        yield "}" * sum(map(_wraps, self._guards))
+        yield "return true;"
+
+    def _guard(self, statement: Node) -> Iterator[str]:
+        if statement.kind == "declaration":
+            yield from self._statement(statement)
+            return
+        condition = self._rewrite.text(statement["condition"])
+        stops = self._copies(f"!{condition}" if _wraps(statement) else condition)
+        yield f"if ({' || '.join(stops)}) return false;"
+        if _wraps(statement):
+            yield "{"
+
+    def _statement(self, statement: Node) -> Iterator[str]:
+        if statement.kind == "compound_statement":
+            yield "{"
+            for inner in statement.children:
+                yield from self._statement(inner)
+            yield "}"
+        elif self._sharing.is_shared_loop(statement):
+            yield from self._loop(statement)
+        elif statement.kind == "declaration" and (declarators := statement.all("declarator")):
+            specifiers = statement.text[: declarators[0].start - statement.start]
+            for declarator in declarators:
+                yield from self._as_needed(
+                    f"{specifiers} {self._rewrite.text(declarator)};", declarator
+                )
+        else:
+            yield from self._as_needed(self._rewrite.text(statement), statement)
+
+    def _loop(self, loop: Node) -> Iterator[str]:
+        body = loop["body"]
+        innermost = not any(node.kind in LOOPS for node in body.walk())
+        if self._unrolled and innermost and loop.text.startswith(("for", "while")):
+            yield _UNROLL
+        yield loop.text[: body.start - loop.start] + "{"
+        yield from self._statement(body)
+        yield "}"
+
+    def _as_needed(self, text: str, code: Node) -> list[str]:
+        return [text] if self._sharing.is_alike(code) else self._copies(text)
+
+    def _copies(self, text: str) -> list[str]:
+        return [text.replace(EACH, str(item)) for item in range(self._count)]
+
+
+def _split_guards(statements: Sequence[Node]) -> tuple[list[Node], list[Node]]:
+    """The opening declarations and guards, which have no effect, and the statements after them."""
+    opening: list[Node] = []
+    rest = list(statements)
+    while rest:
+        first = rest[0]
+        if first.kind == "declaration" and _has_no_effect(first):
+            opening.append(rest.pop(0))
+        elif first.kind != "if_statement" or first.get("alternative"):
+            break
+        elif _has_no_effect(first["condition"]) and (len(rest) == 1 or not _wraps(first)):
+            opening.append(first)
+            rest = _statements(first["consequence"]) if _wraps(first) else rest[1:]
+        else:
+            break
+    return opening, rest
+
+
+def _wraps(guard: Node) -> bool:
+    """Whether a guard holds the rest of the kernel, as opposed to returning early."""
+    if guard.kind != "if_statement":
+        return False
+    return [inner.kind for inner in _statements(guard["consequence"])] != ["return_statement"]
+
+
+def _statements(block: Node) -> list[Node]:
+    return list(block.children) if block.kind == "compound_statement" else [block]
+
+
+def _has_no_effect(code: Node) -> bool:
+    calls = (node["function"].text for node in code.walk() if node.kind == "call_expression")
+    asks_only = all(language.builtin(name) in (Builtin.GLOBAL_ID, Builtin.RANGE) for name in calls)
+    return asks_only and not any(node.kind in _CHANGES for node in code.walk())
+
+
+def _is_statement(node: Node) -> bool:
+    return node.kind.endswith("_statement") or node.kind == "declaration"
+
+
+def _is_plain(variable: Variable) -> bool:
+    """An array or a struct can be changed through a pointer that it hands out silently."""
+    meaning = variable.type
+    return meaning.is_pointer or (not meaning.layers and language.is_type(meaning.base))
+
+
+def _may_change(use: Node, variable: Variable) -> bool:
+    parts = () if variable.type.is_pointer else ("field_expression", "subscript_expression")
+    while use.parent.kind == "parenthesized_expression" or (
+        use.parent.kind in parts and use.role == "argument"
+    ):
+        use = use.parent
+    match use.parent.kind:
+        case "assignment_expression":
+            return use.role == "left"
+        case "pointer_expression":
+            return use.parent.operator == "&"
+        case kind:
+            return kind == "update_expression"
+
+
+def _is_left_early(loop: Node) -> bool:
+    for node in loop.walk():
+        if node.kind in ("break_statement", "continue_statement"):
+            targets = (*LOOPS, "switch_statement") if node.kind == "break_statement" else LOOPS
+            if next(above for above in node.ancestors() if above.kind in targets) is loop:
+                return True
+    return False

@@ -1,0 +1,58 @@
+"""Tilings and candidates."""
+
+import json
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from focl.tuning.candidates import Candidates, Levers
+from focl.tuning.setting import Setting
+from focl.tuning.target import Target
+from focl.tuning.tiling import body_and_tails, divides, fits, is_cliff
+
+GPU = Target("gpu", "NVIDIA", 132, 1024, (1024, 1024, 64), 49152)
+CPU = Target("cpu", "AMD", 8, 4096, (4096, 4096, 4096), 1 << 20)
+SMALL = Target("gpu", "ARM", 2, 64, (64, 64, 1), 16384)
+
+quick = settings(max_examples=100, derandomize=True, deadline=None)
+axes = st.tuples(st.integers(0, 5), st.integers(1, 20), st.integers(1, 9))
+
+
+@quick
+@given(st.lists(axes, min_size=1, max_size=3), st.sampled_from([GPU, CPU]))
+def test_a_body_and_its_tails_run_each_item_once(launch, target):
+    offset, size, local = zip(*launch, strict=True)
+    runs = np.zeros([30] * len(size), int)
+    for box in body_and_tails(offset, size, local, target):
+        assert box.local is None or divides(box.local, box.size)
+        runs[tuple(map(slice, box.offset, np.add(box.offset, box.size)))] += 1
+    assert (runs[tuple(map(slice, offset, np.add(offset, size)))] == 1).all()
+    assert runs.sum() == np.prod(size)
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"),
+    [((1_000_003,), True), ((1_000_000,), False), ((1009,), False), ((1009, 1013), True)],
+)
+def test_large_sizes_without_divisors_are_cliffs(size, expected):
+    assert is_cliff(size, GPU) == expected
+
+
+@quick
+@given(
+    size=st.lists(st.integers(1, 5000), min_size=1, max_size=3).map(tuple),
+    target=st.sampled_from([GPU, CPU, SMALL]),
+    levers=st.builds(Levers, st.booleans(), st.booleans(), st.booleans(), st.booleans()),
+    seed=st.integers(0, 100),
+)
+def test_every_reachable_setting_is_allowed_and_can_be_stored(size, target, levers, seed):
+    best, rng = Setting(), random.Random(seed)
+    for _ in range(8):
+        reachable = [setting for run in Candidates(size, target, levers)(best) for setting in run]
+        best = rng.choice(reachable or [best])
+        assert Setting.from_record(json.loads(json.dumps(best.record()))) == best
+        assert levers.rewrite or not best.variant
+        assert (best.variant and best.variant.looped) or fits(best.local or (), target)
