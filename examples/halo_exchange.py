@@ -1,7 +1,7 @@
 """Heat spreading over a plate that is cut into one strip per MPI rank. Shows profiles under MPI.
 
-    mpiexec -n 2 python examples/halo_exchange.py
-    focl report halo.rank0.json halo.rank1.json -o halo.json
+mpiexec -n 2 python examples/halo_exchange.py
+focl report halo.rank0.json halo.rank1.json -o halo.json
 """
 
 import numpy as np

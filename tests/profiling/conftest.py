@@ -1,7 +1,3 @@
-import subprocess
-import sys
-import textwrap
-
 import pytest
 
 from focl.profiling.capture import Process
@@ -48,20 +44,9 @@ def simulated():
 
 
 @pytest.fixture
-def script(tmp_path):
-    def write(text, name="script.py"):
-        (tmp_path / name).write_text(textwrap.dedent(text), encoding="utf-8")
-        return name
+def write_script(tmp_path):
+    def write(text):
+        (tmp_path / "script.py").write_text(text, encoding="utf-8")
+        return "script.py"
 
     return write
-
-
-@pytest.fixture
-def python(tmp_path):
-    def run(*arguments, launcher=(), **options):
-        command = [*launcher, sys.executable, *map(str, arguments)]
-        return subprocess.run(
-            command, cwd=tmp_path, capture_output=True, text=True, timeout=200, **options
-        )
-
-    return run

@@ -136,19 +136,19 @@ def test_csv_cells_stay_text(report, tmp_path):
 def test_a_bad_file_is_refused(report, tmp_path, damage, message):
     path = report.save(tmp_path / "p.json")
     path.write_text(damage(path.read_text("utf-8")), "utf-8")
-    with pytest.raises(focl.errors.Error, match=message):
+    with pytest.raises(focl.Error, match=message):
         saved.load_trace(path)
 
 
 def test_bad_paths_are_refused(report, tmp_path, monkeypatch):
-    with pytest.raises(focl.errors.ArgumentError, match=r"\.json, \.html, \.csv"):
+    with pytest.raises(focl.ArgumentError, match=r"\.json, \.html, \.csv"):
         report.save(tmp_path / "p.txt")
-    with pytest.raises(focl.errors.Error, match="Cannot read"):
+    with pytest.raises(focl.Error, match="Cannot read"):
         saved.load_trace(tmp_path / "missing.json")
-    with pytest.raises(focl.errors.Error, match="not a file"):
+    with pytest.raises(focl.Error, match="not a file"):
         saved.load_trace(tmp_path)
     monkeypatch.setattr(saved, "MAX_FILE_BYTES", 100)
-    with pytest.raises(focl.errors.Error, match="past the limit of 100 B"):
+    with pytest.raises(focl.Error, match="past the limit of 100 B"):
         saved.load_trace(report.save(tmp_path / "p.json"))
 
 
@@ -161,7 +161,7 @@ def test_a_notebook_gets_escaped_tables(report):
 
 def test_without_plotly_the_tables_are_still_saved(report, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "plotly.offline", None)
-    with pytest.raises(focl.errors.Error, match=r'pip install "\.\[plots\]"'):
+    with pytest.raises(focl.Error, match=r'pip install "\.\[plots\]"'):
         report.save(tmp_path / "p.html")
     assert "blur" in (tmp_path / "p.html").read_text(encoding="utf-8")
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from focl.profiling.capture import MAX_ROWS
@@ -8,11 +8,9 @@ from focl.profiling.recorder import MAX_SIZES_PER_KERNEL
 from focl.profiling.records import Command, Timing
 from focl.profiling.timeline import lanes
 
-quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 intervals = st.lists(st.tuples(st.integers(1, 300), st.integers(0, 60)), min_size=1, max_size=40)
 
 
-@quick
 @given(st.lists(st.integers(0, 10**8), min_size=1, max_size=200), st.integers(1, 50))
 def test_statistics_match_numpy_however_often_they_are_read(simulated, durations, period):
     device = simulated()
@@ -28,7 +26,6 @@ def test_statistics_match_numpy_however_often_they_are_read(simulated, durations
     assert [stats.median, stats.p99] == pytest.approx(np.quantile(seconds, [0.5, 0.99]), rel=0.005)
 
 
-@quick
 @given(intervals)
 def test_busy_time_is_the_union_of_overlapping_commands(simulated, spans):
     device = simulated()
@@ -40,7 +37,6 @@ def test_busy_time_is_the_union_of_overlapping_commands(simulated, spans):
     assert device.process().captures[0].busy == pytest.approx(len(covered) * 1e-9)
 
 
-@quick
 @given(intervals)
 def test_lanes_never_overlap_and_are_as_few_as_possible(spans):
     starts = np.array([start for start, _ in spans])

@@ -12,9 +12,12 @@ from typing import Annotated
 
 import typer
 
-from focl.cli.report import BySize, Json, render
+from focl.cli.output import JsonOption
+from focl.cli.report import BySizeOption
 from focl.config.settings import configure
 from focl.errors import ArgumentError
+from focl.profiling.report import Report
+from focl.profiling.tables import as_json, as_text
 from focl.runtime import mpi, whole_program
 from focl.runtime.profile import TIMELINE
 
@@ -38,8 +41,8 @@ def profile(
     align: Annotated[
         bool, typer.Option("--mpi", help="Start MPI first, and align the ranks' clocks.")
     ] = False,
-    by_size: BySize = False,
-    json: Json = False,
+    by_size: BySizeOption = False,
+    json: JsonOption = False,
 ) -> None:
     """Run a focl or PyOpenCL program unchanged, and report on standard error when it ends."""
     sys.argv = list(program)
@@ -47,8 +50,11 @@ def profile(
     if output and not output.parent.is_dir():
         raise ArgumentError(f"Cannot save {output}: there is no folder {output.parent}.")
     comm = mpi.world() if align else None
-    shown = partial(render, by_size=by_size, json=json)
-    whole = whole_program.start(output, render=shown, only=only, sample=sample, timeline=timeline)
+
+    def render(report: Report) -> str:
+        return (as_json if json else as_text)(*report.contents(by_size=by_size))
+
+    whole = whole_program.start(output, render=render, only=only, sample=sample, timeline=timeline)
     if comm:
         whole.align(comm)
     whole.watch_pyopencl()

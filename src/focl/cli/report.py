@@ -5,14 +5,13 @@ from typing import Annotated
 
 import typer
 
+from focl.cli.output import JsonOption, show
 from focl.errors import ArgumentError
 from focl.profiling import summary
 from focl.profiling.report import Report
 from focl.profiling.saved import load_trace
-from focl.profiling.tables import as_json, as_text
 
-BySize = Annotated[bool, typer.Option("--by-size", help="Split kernels by launch size.")]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
+BySizeOption = Annotated[bool, typer.Option("--by-size", help="Split kernels by launch size.")]
 
 
 def report(
@@ -23,21 +22,17 @@ def report(
     compare: Annotated[
         bool, typer.Option("--compare", help="Set two profiles side by side.")
     ] = False,
-    by_size: BySize = False,
-    json: Json = False,
+    by_size: BySizeOption = False,
+    json: JsonOption = False,
 ) -> None:
     """Show saved profiles, merged into one."""
     if compare:
         if len(files) != 2 or output:
             raise ArgumentError("--compare takes two files, before and after, and no --output.")
         table = summary.comparison(load_trace(files[0]), load_trace(files[1]))
-        print((as_json if json else as_text)([table]))
+        show([table], json=json)
         return
     merged = Report(process for file in files for process in load_trace(file))
-    print(render(merged, by_size=by_size, json=json))
+    show(*merged.contents(by_size=by_size), json=json)
     if output:
         merged.save(output)
-
-
-def render(profile: Report, *, by_size: bool, json: bool) -> str:
-    return (as_json if json else as_text)(*profile.contents(by_size=by_size))

@@ -60,7 +60,7 @@ def plot_text(text: str) -> str:
 
 def _plotly_js() -> str | None:
     try:
-        from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
+        from plotly.offline import get_plotlyjs
     except ImportError:
         return None
     return str(get_plotlyjs())

@@ -44,7 +44,7 @@ def notes(processes: Sequence[Process]) -> Iterator[str]:
     if impossible := sum(row.impossible for row in rows):
         yield f"Commands with impossible timestamps, counted but not timed: {impossible:,}."
     if unfinished := sum(row.unfinished for row in rows):
-        yield f"Commands counted but not finished yet: {unfinished:,}."
+        yield f"Commands not finished yet, or on a queue without profiling: {unfinished:,}."
     if dropped := sum(capture.dropped for capture in all_captures(processes)):
         yield f"Oldest commands dropped from the timeline, but not from the tables: {dropped:,}."
     passes = sum(total.times for process in processes for total in process.span_totals)

@@ -16,6 +16,7 @@ from focl.profiling.recorder import Recorder
 from focl.profiling.report import Report, checked_destination
 from focl.profiling.stats import NANOSECOND
 from focl.runtime import mpi
+from focl.runtime.memory.array import Array
 
 if TYPE_CHECKING:
     from focl.runtime.device import Device
@@ -63,10 +64,8 @@ class Profile(Report):
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         try:
-            # After an exception, the work that is left may never be released to run.
-            if failure is None:
-                for device in self._recorders:
-                    device.sync()
+            if failure is None:  # An exception or Ctrl-C is not kept waiting.
+                self._sync()
         finally:
             self.pause()
 
@@ -118,6 +117,12 @@ class Profile(Report):
             path = path.with_stem(f"{path.stem}.rank{mpi.rank()}")
         return super().save(path)
 
+    def _sync(self, timeout: float | None = None) -> None:
+        for device in list(self._recorders):
+            # Work behind a user event cannot finish until the program goes on and completes it.
+            if not device.engine.gated:
+                device.sync(timeout)
+
     def _new_recorder(self) -> Recorder:
         return Recorder(*self._options)
 
@@ -136,9 +141,9 @@ class Profile(Report):
 
 
 def _names(chosen: Iterable[str | Named]) -> frozenset[str]:
-    if not isinstance(chosen, list | tuple | set | frozenset):
-        raise ArgumentError(f"only takes a list of kernels, arrays or names, got {chosen!r}.")
-    names = [item if isinstance(item, str) else getattr(item, "name", None) for item in chosen]
-    if not all(names):
-        raise ArgumentError("only takes kernels, named arrays or names. Give the array a name=.")
-    return frozenset(map(str, names))
+    # A lone string or array can be iterated too, but is a mistake.
+    if isinstance(chosen, Iterable) and not isinstance(chosen, str | Array):
+        names = [getattr(item, "name", item) for item in chosen]
+        if all(isinstance(name, str) for name in names):
+            return frozenset(map(str, names))
+    raise ArgumentError(f"only takes a list of kernels, arrays or names, got {chosen!r}.")

@@ -86,8 +86,7 @@ class WholeProgram(Profile):
         interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
         patience = PATIENCE_AFTER_INTERRUPT if interrupted else PATIENCE
         self._foreign.wait(patience)
-        for device in self._recorders:
-            device.sync(timeout=patience)
+        self._sync(patience)
 
 
 def _tell(text: str) -> None:
