@@ -70,6 +70,16 @@ class Assumptions(NamedTuple):
     wide: bool = True
     """Ids may reach 2**30."""
 
+    def __and__(self, other: "Assumptions") -> "Assumptions":
+        """What holds for the launches of both."""
+        return Assumptions(
+            self.separate and other.separate,
+            tuple(fact for fact in self.constants if fact in other.constants),
+            tuple(fact for fact in self.multiples if fact in other.multiples),
+            self.has_offset or other.has_offset,
+            self.wide or other.wide,
+        )
+
 
 def variant_source(
     analysis: Analysis, kernel_name: str, variant: Variant, assumptions: Assumptions

@@ -79,6 +79,11 @@ class Policy(Generic[S]):
             return _FIRST_LEAD
         return max(2 * ROUND_LENGTH, self._limits.lead_seconds / self.seconds)
 
+    @property
+    def explored(self) -> bool:
+        """Whether any setting has been judged."""
+        return bool(self._verdicts)
+
     def adopt(self, setting: S, gain: float, state: State) -> None:
         """Go on from a setting that was found elsewhere. Earlier evidence is forgotten."""
         self._switch(setting, gain)

@@ -54,12 +54,12 @@ class Space:
         if not self.settings:
             raise ArgumentError("The space is empty: no choice suits both `where` and the device.")
 
-    def first(self, local: Shape | None) -> Setting:
-        """The reference: the program's own sizes, with the group that the call gave."""
-        if local is None and self._local_of:
-            local = _shape(self._local_of(self._choice(Setting())))
-        unchanged = (setting.local for setting in self.settings if not setting.sizes)
-        return Setting(local or next(unchanged, None))
+    def first(self) -> Setting:
+        """The reference: the program's own sizes, with the first group that goes with them."""
+        if self._local_of:
+            return Setting(_shape(self._local_of(self._choice(Setting()))))
+        unchanged = [setting for setting in self.settings if not setting.sizes]
+        return Setting((unchanged or self.settings)[0].local)
 
     def launch_size(self, requested: Shape, setting: Setting) -> Shape:
         return _shape(self._size(requested, self._choice(setting))) if self._size else requested

@@ -1,15 +1,21 @@
 """Kernels as users see them."""
 
 import functools
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from focl.errors import ArgumentError
+from focl.files import StrPath
+from focl.profiling.capture import Tuning
+from focl.runtime.autotune.planner import Tuner
 from focl.runtime.kernels import geometry, launcher
 from focl.runtime.kernels.entry import Entry
 from focl.runtime.kernels.launcher import Launcher
 from focl.runtime.kernels.parameters import LocalPointer, MemoryParameter, parameter_for
-from focl.runtime.kernels.planners import AsWritten, Unaligned
+from focl.runtime.kernels.planners import Unaligned
 from focl.runtime.kernels.site import Planner, Site
+from focl.tuning import history
+from focl.tuning.space import Extents, Locals, Space
 
 if TYPE_CHECKING:
     from focl.runtime.kernels.module import Module
@@ -30,7 +36,7 @@ class Kernel:
         slots = module.signatures[name]
         self.parameters = [parameter_for(engine, name, *each) for each in enumerate(slots)]
         self.signature = f"{name}({', '.join(map(str, slots))})"
-        self.entry = Entry(module.build.kernel(name), self.parameters)
+        self.entry: Entry = Entry(module.build.kernel(name), self.parameters)
         self.required_group = self.entry.kernel.required_group
         self.memory_parameters = self._of_kind(MemoryParameter)
         self.accesses = [(index, slots[index].written) for index in self.memory_parameters]
@@ -38,7 +44,8 @@ class Kernel:
         self.local_pointers = self._of_kind(LocalPointer)
         self.local_room = engine.info.local_memory - self.entry.resources.local_memory
         self.familiar_items = 0
-        self.planner: Planner = AsWritten()
+        self._tuner = Tuner(self)
+        self.planner: Planner = self._tuner
         self.unaligned_planner: Planner = Unaligned(self)
         self._launcher_for = launcher.generate(self)
         self._cached = functools.lru_cache(_SIZES_KEPT, typed=True)(self._make_launcher)
@@ -58,7 +65,48 @@ class Kernel:
         return self._cached_range(*geometry.launch_range(self.name, key, bits))
 
     def _bind_range(self, offset: tuple[int, ...], size: tuple[int, ...]) -> Launcher:
-        return self._launcher_for(Site(self, offset, size))
+        site = Site(self, offset, size)
+        launch = self._launcher_for(site)
+        vars(launch)["tune"] = functools.partial(self._tuner.tune, site)
+        return launch
+
+    def tune_over(
+        self,
+        *,
+        local: Locals | None = None,
+        sizes: Mapping[str, Iterable[int]] | None = None,
+        resident: Iterable[int] = (0,),
+        where: Callable[[Any], bool] | None = None,
+        size: Callable[[tuple[int, ...], Any], Extents] | None = None,
+        tolerance: float = 0.0,
+    ) -> None:
+        """Declare the settings that this kernel may run with, for launches without `local=`.
+
+        Functions receive a choice, whose attributes are the named sizes and `local`. `local` is a
+        list of groups or a function that gives one, `where` rules choices out, and `size` turns
+        the size between the brackets into the size to launch.
+        """
+        space = Space(
+            self.module.sizes,
+            self.engine.device.target,
+            local=local,
+            sizes=sizes or {},
+            resident=resident,
+            where=where,
+            size=size,
+            tolerance=tolerance,
+        )
+        self._tuner.tune_over(space)
+
+    @property
+    def tunings(self) -> list[Tuning]:
+        """The setting in use, its gain and the timed launches, for each class of sizes."""
+        self.engine.timings.deliver()
+        return self._tuner.tunings()
+
+    def save_history(self, path: StrPath) -> None:
+        """Write the tuner's timed launches as CSV."""
+        history.save(self.tunings, path)
 
     def __call__(self, *arguments: object, **named: object) -> NoReturn:
         raise ArgumentError(f"{self.name} needs a launch size: write {self.name}[n](...).")

@@ -1,0 +1,1 @@
+"""The planner that makes kernels faster while a program runs."""

@@ -1,0 +1,33 @@
+"""Work that stays off the caller's path."""
+
+import threading
+from collections.abc import Callable
+
+
+def start(work: Callable[[], None]) -> bool:
+    """Run `work` on a thread that exit waits for, as drivers crash if unloaded while building."""
+    try:
+        threading.Thread(target=work, name="focl tuner", daemon=False).start()
+    except RuntimeError:  # The interpreter is shutting down, or has no thread to spare.
+        return False
+    return True
+
+
+class Turnstile:
+    """Lets one job through at a time. None queues up, so exit waits for one at most."""
+
+    def __init__(self) -> None:
+        self._taken = threading.Lock()
+
+    def offer(self, work: Callable[[], None]) -> None:
+        def run() -> None:
+            try:
+                work()
+            finally:
+                self._taken.release()
+
+        if self._taken.acquire(blocking=False) and not start(run):
+            self._taken.release()
+
+
+builds = Turnstile()

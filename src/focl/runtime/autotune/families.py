@@ -1,0 +1,213 @@
+"""The two sources of settings: focl's own variants, and a space that the user gave."""
+
+import math
+import struct
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol
+
+from focl.driver.build import Build
+from focl.errors import CompileError
+from focl.runtime.autotune import assumptions as assuming
+from focl.runtime.kernels import geometry
+from focl.runtime.kernels.entry import Entry
+from focl.runtime.kernels.geometry import round_up
+from focl.runtime.kernels.planners import plain_plan
+from focl.runtime.kernels.site import Call, Plan, Site
+from focl.source import variants
+from focl.source.text import Source
+from focl.source.variants import Assumptions
+from focl.tuning import tiling
+from focl.tuning.candidates import Candidates, Levers
+from focl.tuning.setting import Setting
+from focl.tuning.space import Space
+from focl.tuning.tiling import Box, Shape
+from focl.units import KiB
+
+if TYPE_CHECKING:
+    from focl.runtime.kernels.kernel import Kernel
+    from focl.runtime.kernels.module import Module
+
+# Drivers take a little local memory for themselves.
+_DRIVERS_SHARE = KiB
+
+
+class Family(Protocol):
+    plain: Setting
+    tolerance: float
+    identity: object
+    """What a stored winner depends on, beyond the program, the device and the size."""
+
+    def directions(self, best: Setting) -> Iterable[Sequence[Setting]]: ...
+
+    def allows(self, setting: Setting) -> bool: ...
+
+    def observe(self, call: Call) -> Assumptions: ...
+
+    def code(self, setting: Setting) -> Hashable:
+        """Equal for settings that share a build, and None for the kernel as it was built."""
+
+    def claim(self, setting: Setting) -> Hashable:
+        """Equal for settings that one comparison vouches for, and None if none is needed."""
+
+    def build(self, setting: Setting, assumptions: Assumptions) -> Build: ...
+
+    def plan(
+        self, call: Call, setting: Setting, entry: Entry, assumptions: Assumptions
+    ) -> Plan | None:
+        """None if the setting cannot run this launch."""
+
+
+class Automatic:
+    """For a kernel that cannot see its work-groups."""
+
+    plain = Setting()
+    tolerance = 0.0
+    identity: object = None
+
+    def __init__(self, kernel: "Kernel", size: Shape) -> None:
+        self._kernel = kernel
+        self._size = size
+        self._target = kernel.engine.device.target
+        facts = kernel.facts
+        # Neither a race nor a printed line can be compared on scratch copies.
+        self._rewritable = not facts.interacts and not facts.prints
+
+    @cached_property
+    def _loops(self) -> bool:
+        return variants.has_loops(self._kernel.module.analysis, self._kernel.name)
+
+    @cached_property
+    def _candidates(self) -> Candidates:
+        kernel = self._kernel
+        interleave = self._rewritable and variants.can_interleave(
+            kernel.module.analysis, kernel.name
+        )
+        levers = Levers(kernel.facts.splittable, self._rewritable, interleave, self._loops)
+        return Candidates(self._size, self._target, levers)
+
+    def directions(self, best: Setting) -> Iterable[Sequence[Setting]]:
+        return self._candidates(best)
+
+    def allows(self, setting: Setting) -> bool:
+        return self._candidates.allows(setting)
+
+    def observe(self, call: Call) -> Assumptions:
+        return assuming.observed(call, with_constants=self._loops)
+
+    def code(self, setting: Setting) -> Hashable:
+        return setting.variant
+
+    def claim(self, setting: Setting) -> Hashable:
+        return setting.variant
+
+    def build(self, setting: Setting, assumptions: Assumptions) -> Build:
+        assert setting.variant
+        module, name = self._kernel.module, self._kernel.name
+        source = variants.variant_source(module.analysis, name, setting.variant, assumptions)
+        return _compile(module, source)
+
+    def plan(
+        self, call: Call, setting: Setting, entry: Entry, assumptions: Assumptions
+    ) -> Plan | None:
+        site, local = call.site, setting.local
+        if local is None:
+            return plain_plan(call)
+        if setting.variant:
+            return variant_plan(site, setting, entry, assumptions, site.size)
+        covers = self._kernel.facts.splittable or tiling.divides(local, site.size)
+        if not covers or math.prod(local) > entry.resources.largest_group:
+            return None
+        boxes = tiling.body_and_tails(site.offset, site.size, local, self._target)
+        return Plan(site, entry, boxes, label=str(setting))
+
+
+def variant_plan(
+    site: Site, setting: Setting, entry: Entry, assumptions: Assumptions, requested: Shape
+) -> Plan:
+    """One launch that covers the site. Of its items, those in the `requested` size run."""
+    variant, local = setting.variant, setting.local
+    assert variant and local
+    extents = [site.size[axis] for axis in variant.axes]
+    numbers = [*site.offset, *requested]
+    if variant.looped:
+        size = tuple(-(-extent // block) for extent, block in zip(extents, local, strict=True))
+        numbers += local
+        local = (1,) * len(size)
+    else:
+        counts = (-(-extent // items) for extent, items in zip(extents, variant.items, strict=True))
+        size = tuple(map(round_up, counts, local))
+    hidden = [struct.pack("Q" if assumptions.wide else "I", number) for number in numbers]
+    reserved = _reserved(site.kernel, setting.resident, 0)
+    guard = assuming.guard_for(site.kernel, assumptions)
+    box = Box((0,) * len(size), size, local)
+    return Plan(site, entry, [box], (*hidden, reserved), str(setting), guard)
+
+
+class Declared:
+    """For a kernel whose user has said which settings are equivalent."""
+
+    def __init__(self, kernel: "Kernel", space: Space) -> None:
+        self._kernel = kernel
+        self._space = space
+        self.plain = space.first()
+        self.tolerance = space.tolerance
+        self.identity: object = (space.settings, space.tolerance)
+
+    def directions(self, best: Setting) -> Iterable[Sequence[Setting]]:
+        return self._space.directions(best)
+
+    def allows(self, setting: Setting) -> bool:
+        return setting == self.plain or setting in self._space.settings
+
+    def observe(self, call: Call) -> Assumptions:
+        return Assumptions()
+
+    def code(self, setting: Setting) -> Hashable:
+        return (
+            (setting.sizes, bool(setting.resident)) if setting.sizes or setting.resident else None
+        )
+
+    def claim(self, setting: Setting) -> Hashable:
+        return None if setting == self.plain else setting
+
+    def build(self, setting: Setting, assumptions: Assumptions) -> Build:
+        module = self._kernel.module
+        if setting.sizes:
+            module = module.resized(dict(setting.sizes))
+        if not setting.resident:
+            return module.build
+        return _compile(module, variants.reserving_source(module.analysis, self._kernel.name))
+
+    def plan(
+        self, call: Call, setting: Setting, entry: Entry, assumptions: Assumptions
+    ) -> Plan | None:
+        site, kernel = call.site, self._kernel
+        size = self._space.launch_size(site.size, setting)
+        target, required = kernel.engine.device.target, entry.kernel.required_group
+        local = geometry.group_shape(kernel.name, setting.local, size, required, target)
+        if local is None or tiling.divides(local, size):
+            boxes = [Box(site.offset, size, local)]
+        elif kernel.facts.splittable:
+            boxes = tiling.body_and_tails(site.offset, size, local, target)
+        elif setting == self.plain:
+            raise geometry.not_dividing(kernel.name, size, local, "the kernel could tell")
+        else:
+            return None
+        used = entry.resources.local_memory + sum(call.values[i] for i in kernel.local_pointers)
+        if used > target.local_memory:
+            return None
+        hidden = (_reserved(kernel, setting.resident, used),) if setting.resident else ()
+        return Plan(site, entry, boxes, hidden, str(setting))
+
+
+def _reserved(kernel: "Kernel", resident: int, used: int) -> int:
+    """The bytes of local memory to hold for nothing. A `local` argument needs at least one."""
+    share = kernel.engine.device.target.local_memory // resident if resident else 0
+    return max(share - used - _DRIVERS_SHARE, 1)
+
+
+def _compile(module: "Module", source: Source | None) -> Build:
+    if source is None:
+        raise CompileError("The kernel cannot be rewritten in this way.")
+    return module.compile(source)

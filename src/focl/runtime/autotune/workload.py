@@ -1,0 +1,211 @@
+"""Tuning one kernel at one class of sizes, among the user's own launches."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from time import perf_counter, perf_counter_ns
+
+from focl.profiling.capture import Trial, Tuning
+from focl.profiling.records import Timing
+from focl.runtime.autotune.families import Family
+from focl.runtime.autotune.ledger import Finding, Ledger
+from focl.runtime.autotune.pacing import Pacer
+from focl.runtime.autotune.scratch import Outcome
+from focl.runtime.autotune.workshop import Workshop
+from focl.runtime.kernels.site import Call, Plan
+from focl.source.variants import Assumptions
+from focl.tuning.budget import Budget
+from focl.tuning.policy import Policy, Readiness, State
+from focl.tuning.setting import Setting, SizeClass
+
+HISTORY_KEPT = 4096
+
+# A timing does not show what a second enqueue costs the host.
+_ENQUEUE_SECONDS = 3e-6
+# This many launches that break the assumptions, each soon after the last, are a new workload.
+_MISFITS = 4
+_SOON = 100
+# After this many new workloads, only what has held for all of them is assumed.
+_FRESH_STARTS = 2
+
+
+def seconds_of(timing: Timing, plan: Plan) -> float:
+    """NaN for timestamps that cannot be true."""
+    if not 0 < timing.start < timing.end:
+        return math.nan
+    return (timing.end - timing.start) * 1e-9 + (len(plan.steps) - 1) * _ENQUEUE_SECONDS
+
+
+class Workload:
+    """Times reach the policy scaled to the first launch's size. The device's lock guards all."""
+
+    def __init__(self, call: Call, family: Family, size_class: SizeClass) -> None:
+        self._kernel = kernel = call.site.kernel
+        self.limits = limits = kernel.module.config.thresholds
+        if kernel.engine.device.target.is_cpu:
+            limits = replace(limits, budget=2 * limits.budget, launch_bound=4 * limits.launch_bound)
+        self.family = family
+        self._size_class = size_class
+        self._items = call.site.items
+        self._budget = Budget(limits.budget)
+        self._policy = Policy(family.plain, self._directions, limits, self._budget)
+        self._workshop = self.workshop_for(family.observe(call))
+        self._ledger = Ledger(kernel, family, size_class)
+        self._pacer = Pacer()
+        self._history: deque[Trial] = deque(maxlen=HISTORY_KEPT)
+        self._began = perf_counter_ns()
+        self._launches = self._untimed_until = 0
+        self._misfits = self._last_misfit = self._restarts = 0
+        self._hints: list[Setting] = []
+        self._stored = (family.plain, False)
+        if finding := self._ledger.read():
+            self._resume(call, finding)
+
+    def launch(self, call: Call) -> None:
+        policy = self._policy
+        self._pacer.hold(call.stream, self._launches, policy.lead, policy.seconds)
+        with call.stream.engine.lock:
+            started = perf_counter()
+            self._count(call)
+            if not self._workshop.holds_for(*call.values):
+                self._note_misfit(call)
+            if self._launches <= self._untimed_until or not call.stream.timed:
+                plan = self._plan(call, policy.best) or self._plain_plan(call)
+                call.submit(plan, max(self._untimed_until - self._launches, 0))
+            else:
+                self._launch_timed(call)
+            if policy.state is State.ADAPT:
+                self._budget.spend(perf_counter() - started)
+
+    def tuning(self) -> Tuning:
+        policy = self._policy
+        subject = (self._kernel.name, str(self._size_class))
+        return Tuning(*subject, str(policy.best), policy.gain, tuple(self._history))
+
+    def workshop_for(self, assumptions: Assumptions) -> Workshop:
+        return Workshop(self._kernel, self.family, assumptions, self._budget)
+
+    def note(self, timing: Timing, setting: Setting, state: str, seconds: float) -> None:
+        at = (timing.called - self._began) * 1e-9
+        self._history.append(Trial(at, str(setting), state, seconds))
+
+    def install(self, workshop: Workshop, finding: Finding) -> None:
+        """Run the winner of a search from the next launch on, and remember it."""
+        with self._kernel.engine.lock:
+            self._adopt(workshop, finding)
+            self._kernel.engine.timings.revoke()
+        self._ledger.write(finding, workshop.own_build(finding.setting), wait=True)
+
+    def _resume(self, call: Call, finding: Finding) -> None:
+        workshop = self.workshop_for(finding.assumptions)
+        fits = not finding.setting.variant or workshop.holds_for(*call.values)
+        if fits and workshop.build(finding.setting, finding.binary):
+            workshop.outcomes[self.family.claim(finding.setting)] = Outcome.MATCHED
+            self._adopt(
+                workshop if workshop.own_build(finding.setting) else self._workshop, finding
+            )
+        else:
+            self._hints = [finding.setting]
+
+    def _adopt(self, workshop: Workshop, finding: Finding) -> None:
+        self._workshop = workshop
+        state = State.RUN if finding.settled else State.WARM_UP
+        self._policy.adopt(finding.setting, finding.gain, state)
+        self._policy.expect(finding.seconds_per_item * self._items)
+        self._stored = (finding.setting, finding.settled)
+
+    def _directions(self, best: Setting) -> Iterator[Sequence[Setting]]:
+        yield self._hints
+        yield from self.family.directions(best)
+
+    def _count(self, call: Call) -> None:
+        """Count this launch, and those that its site has made on credit."""
+        site = call.site
+        launches = site.launches + 1 - site.memo.get(Workload, site.launches)
+        site.memo[Workload] = site.launches + 1
+        self._launches += launches
+        self._policy.count(launches)
+
+    def _plan(self, call: Call, setting: Setting) -> Plan | None:
+        plan = self._workshop.plan(call, setting)
+        return plan if plan and (not plan.guard or plan.guard(*call.values)) else None
+
+    def _plain_plan(self, call: Call) -> Plan:
+        plan = self._workshop.plan(call, self.family.plain)
+        assert plan
+        return plan
+
+    def _launch_timed(self, call: Call) -> None:
+        step = self._policy.step(partial(self._prepare, call))
+        self._untimed_until = self._launches + step.untimed
+        try:
+            if plan := self._plan(call, step.setting):
+                scale = self._items / call.site.items
+                facts = (self._launches, step.setting, self._policy.state, plan, scale)
+                self._pacer.sent(self._launches)
+                call.submit(plan, step.untimed, partial(self._read, step.report, *facts))
+        except BaseException:
+            self._pacer.arrived(self._launches)
+            step.report(math.nan)
+            raise
+        if not plan:
+            step.report(math.nan)
+            call.submit(self._plain_plan(call))
+        self._store_progress()
+
+    def _read(
+        self,
+        report: Callable[[float], None],
+        launch: int,
+        setting: Setting,
+        state: State,
+        plan: Plan,
+        scale: float,
+        timing: Timing,
+    ) -> None:
+        self._pacer.arrived(launch)
+        seconds = seconds_of(timing, plan)
+        if not math.isnan(seconds):
+            self.note(timing, setting, state.value, seconds)
+        report(seconds * scale)
+        self._store_progress()
+
+    def _prepare(self, call: Call, setting: Setting) -> Readiness:
+        workshop = self._workshop
+        if setting.variant and not workshop.holds_for(*call.values):
+            return Readiness.PENDING
+        readiness = workshop.prepare(call, setting)
+        if workshop.blames_constants(setting) and not self._policy.best.variant:
+            self._workshop = self.workshop_for(workshop.assumptions._replace(constants=()))
+            return Readiness.PENDING
+        return readiness
+
+    def _note_misfit(self, call: Call) -> None:
+        """Assume less from now on, or start afresh, unless this launch is a rare exception."""
+        policy = self._policy
+        known, seen = self._workshop.assumptions, self.family.observe(call)
+        if not policy.best.variant and policy.state is not State.ADAPT:
+            self._workshop = self.workshop_for(known & seen)
+            return
+        self._misfits = self._misfits + 1 if self._launches - self._last_misfit < _SOON else 1
+        self._last_misfit = self._launches
+        if self._misfits >= _MISFITS:
+            self._misfits = 0
+            self._restarts += 1
+            fresh = self._restarts <= _FRESH_STARTS
+            self._workshop = self.workshop_for(seen if fresh else known & seen)
+            self._hints = [policy.best]
+            policy.adopt(self.family.plain, 1.0, State.WARM_UP)
+
+    def _store_progress(self) -> None:
+        """Each win is stored at once, so that many short runs add up to one search."""
+        policy, workshop = self._policy, self._workshop
+        progress = (policy.best, policy.state is State.RUN)
+        if policy.state is State.WARM_UP or progress == self._stored or not policy.explored:
+            return
+        self._stored = progress
+        seconds = policy.seconds / self._items
+        finding = Finding(policy.best, workshop.assumptions, policy.gain, seconds, progress[1])
+        self._ledger.write(finding, workshop.own_build(policy.best))
