@@ -158,7 +158,8 @@ def test_impossible_times_are_not_believed(impossible):
 
 def test_a_search_on_request_stops_early():
     measured = []
-    climb = Climb(lambda setting: measured.append(setting) or valley(setting), Thresholds())
-    assert climb.run(0, along_a_line) == 4
+    climb = Climb(0, lambda setting: measured.append(setting) or valley(setting), Thresholds())
+    climb.run(along_a_line)
+    assert climb.best == 4
     assert set(measured) == set(range(-1, 6))
     assert measured.count(-1) < measured.count(4)

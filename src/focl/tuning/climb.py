@@ -7,52 +7,52 @@ from typing import Generic
 from focl.config.thresholds import Thresholds
 from focl.tuning.policy import Directions, S
 
-_CLOSE_RUNS = 5
+_MOST_PAIRS = 5
+# A first launch may be slow for reasons of its own, but not this slow.
+_HOPELESS = 5.0
 
 
 class Climb(Generic[S]):
     """Follows each direction until it loses, and starts again from the best, while that gains.
 
-    `measure` times one launch, and gives `inf` for a setting that was dropped. Noise only adds
-    time, so a setting counts for its quickest launch.
+    `measure` times one launch, and gives `inf` for a setting that was dropped.
     """
 
-    def __init__(self, measure: Callable[[S], float], limits: Thresholds) -> None:
-        self.times: dict[S, float] = {}
+    def __init__(self, start: S, measure: Callable[[S], float], limits: Thresholds) -> None:
+        self.best = start
+        self.times = {start: measure(start)}
+        """Each setting's time, as it would be at the pace that the device had at the start."""
         self._measure = measure
         self._limits = limits
 
-    def run(self, start: S, directions: Directions[S]) -> S:
-        best = start
-        self._time(best, _CLOSE_RUNS)
-        while True:
-            for direction in directions(best):
-                self._follow(direction, best)
-            leader = min(self.times, key=self.times.__getitem__)
-            # The best may have been timed long ago, on a colder or busier device.
-            for setting in (best, leader) * 2:
-                self._time(setting, 1)
-            if not self.times[leader] < self.times[best] * (1 - self._limits.margin / 2):
-                return best
-            best = leader
+    def run(self, directions: Directions[S]) -> None:
+        origin = None
+        while self.best != origin and math.isfinite(self.times[self.best]):
+            origin = self.best
+            for direction in directions(origin):
+                self._follow(direction, self.times[origin])
 
-    def _follow(self, direction: Sequence[S], origin: S) -> None:
-        quickest = self.times[origin]
+    def _follow(self, direction: Sequence[S], quickest: float) -> None:
         for setting in direction:
             if setting not in self.times:
-                self._examine(setting)
+                ratio = self._ratio(setting)
+                self.times[setting] = ratio * self.times[self.best]
+                if ratio < 1 - self._limits.margin / 2:
+                    self.best = setting
             if self.times[setting] > quickest * (1 + self._limits.abandon):
                 return
             quickest = min(quickest, self.times[setting])
 
-    def _examine(self, setting: S) -> None:
-        """Time a setting for as long as it might still be the best."""
-        record = min(self.times.values())
-        for allowed in (2, *[1 + self._limits.abandon] * (_CLOSE_RUNS - 1)):
-            self._time(setting, 1)
-            if self.times[setting] > record * allowed:
-                return
-
-    def _time(self, setting: S, runs: int) -> None:
-        for _ in range(runs):
-            self.times[setting] = min(self.times.get(setting, math.inf), self._measure(setting))
+    def _ratio(self, setting: S) -> float:
+        """Time a setting and the best in turn, while it might win. Noise only ever adds time."""
+        own = best = math.inf
+        for pair in range(_MOST_PAIRS):
+            own = min(own, self._measure(setting))
+            if math.isinf(own):
+                return own
+            best = min(best, self._measure(self.best))
+            if math.isinf(best):
+                return best
+            if own / best > (1 + self._limits.abandon / pair if pair else _HOPELESS):
+                break
+        return own / best

@@ -58,8 +58,9 @@ class _Search:
             )
 
     def _climb(self) -> tuple[Setting, dict[Setting, float]]:
-        climb = Climb(self._measure, self._workload.limits)
-        return climb.run(self._family.plain, self._family.directions), climb.times
+        climb = Climb(self._family.plain, self._measure, self._workload.limits)
+        climb.run(self._family.directions)
+        return climb.best, climb.times
 
     def _measure(self, setting: Setting) -> float:
         self._show(str(setting))
