@@ -1,6 +1,6 @@
 """The numbers that steer tuning."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -14,12 +14,12 @@ class Thresholds:
     """Device time that those launches must add up to."""
 
     launch_bound: float = 10e-6
-    """A kernel quicker than this is left alone. On a CPU, where launches vary more, four times."""
+    """A kernel quicker than this is left alone."""
 
     budget: float = 0.03
     """The wall time that exploring may cost, as a share of the time that the kernel has run.
 
-    Half of what tuning has saved is added. On a CPU, where builds are dear, the share is doubled.
+    Half of what tuning has saved is added.
     """
 
     lead_seconds: float = 0.02
@@ -42,3 +42,9 @@ class Thresholds:
 
     sample_every: int = 512
     """The most launches between two timed ones."""
+
+    def for_cpu(self) -> "Thresholds":
+        """On a CPU times vary more, and builds take cores from the kernel."""
+        return replace(
+            self, launch_bound=4 * self.launch_bound, budget=2 * self.budget, jump=2 * self.jump
+        )

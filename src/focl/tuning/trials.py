@@ -10,6 +10,8 @@ ROUND_LENGTH = 4
 
 # Noise rarely doubles a time, and each further round of so slow a setting is dear.
 _HOPELESS = 2.0
+# The share of many noisy rounds that a setting must win.
+_CONVINCING = 0.85
 
 
 class Verdict(Enum):
@@ -34,12 +36,15 @@ class Round:
         return len(self.times) == ROUND_LENGTH
 
     @property
+    def references(self) -> list[float]:
+        return [time for place, time in self.times.items() if place != self.trial_place]
+
+    @property
     def spread(self) -> float:
         """How far the reference's times are apart. It is infinite if any time is impossible."""
         if not all(time > 0 for time in self.times.values()):
             return math.inf
-        references = [time for place, time in self.times.items() if place != self.trial_place]
-        return max(references) / min(references) - 1
+        return max(self.references) / min(self.references) - 1
 
     @property
     def ratio(self) -> float:
@@ -56,7 +61,7 @@ class Trial:
         self.in_flight = False
         self._limits = limits
         self._spreads: list[float] = []
-        self._discarded = 0
+        self._discarded = self._doubts = 0
 
     @property
     def ratio(self) -> float:
@@ -65,6 +70,8 @@ class Trial:
     def add(self, finished: Round) -> None:
         if finished.spread > self._limits.jump:
             self._discarded += 1
+            # If every third launch is quick, the only steady rounds flatter the trial.
+            self._doubts += finished.times[finished.trial_place] >= min(finished.references)
         else:
             self.ratios.append(finished.ratio)
             self._spreads.append(finished.spread)
@@ -81,11 +88,11 @@ class Trial:
             return Verdict.LOST
         if rounds > 1 and best > clear:
             return Verdict.TIED
-        if rounds >= limits.rounds and max(self.ratios) < clear and self._beyond_noise():
+        wins = sum(ratio < clear for ratio in self.ratios) / (rounds + self._doubts)
+        if rounds >= limits.rounds and wins == 1 and self._beyond_noise():
             return Verdict.WON
         if rounds >= 3 * limits.rounds:
-            wins = sum(ratio < clear for ratio in self.ratios)
-            return Verdict.WON if wins >= 0.85 * rounds else Verdict.TIED
+            return Verdict.WON if wins >= _CONVINCING else Verdict.TIED
         return None
 
     def _beyond_noise(self) -> bool:

@@ -3,7 +3,6 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from time import perf_counter, perf_counter_ns
 
@@ -45,7 +44,7 @@ class Workload:
         self._kernel = kernel = call.site.kernel
         self.limits = limits = kernel.module.config.thresholds
         if kernel.engine.device.target.is_cpu:
-            limits = replace(limits, budget=2 * limits.budget, launch_bound=4 * limits.launch_bound)
+            limits = limits.for_cpu()
         self.family = family
         self._size_class = size_class
         self._items = call.site.items
