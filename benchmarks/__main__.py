@@ -29,6 +29,7 @@ TOPICS = [
     "planted_bugs",
     "analysis_survey",
     "comparisons",
+    "clpeak",
 ]
 
 

@@ -1,9 +1,9 @@
 """The cost of a launch.
 
 A kernel of four arguments runs on 256 items, so that the host's work is all there is to time. A
-sample is 1,000 launches and one wait. focl checks every argument, and tuning is on. "At its best",
-PyOpenCL reuses the kernel and has its scalar types declared. The bare loop calls
-`clEnqueueNDRangeKernel` through cffi, with no event and with its arguments set beforehand.
+sample is 1,000 launches and one wait, except in the last row. focl checks every argument, and
+tuning is on. "At its best", PyOpenCL reuses the kernel and has its scalar types declared. The bare
+loop calls `clEnqueueNDRangeKernel` through cffi, with no event and its arguments set beforehand.
 """
 
 from functools import partial
@@ -76,7 +76,11 @@ def rows(dev):
         queue.finish()
 
     yield launches(
-        "a wait after every launch", launch_and_wait, their_launch_and_wait, peer=BEST["peer"]
+        "a wait after every launch",
+        launch_and_wait,
+        their_launch_and_wait,
+        peer=BEST["peer"],
+        calls=50,
     )
 
 

@@ -28,7 +28,7 @@ def rows(dev):
 
 def _fits(dev, nbytes):
     # On a CPU device, two buffers and two host arrays all share the host's memory.
-    return nbytes <= dev.cl.max_mem_alloc_size and 5 * nbytes <= psutil.virtual_memory().available
+    return nbytes <= dev.info.max_allocation and 5 * nbytes <= psutil.virtual_memory().available
 
 
 def _transfers(dev, peer, nbytes):

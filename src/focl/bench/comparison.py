@@ -5,6 +5,7 @@ import random
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from numbers import Real
 
 import numpy as np
 
@@ -85,11 +86,11 @@ class Comparison:
 
 
 def check_limits(*, budget: float, precision: float = 1.0, confidence: float = 0.5) -> None:
-    if not budget > 0:
+    if not (isinstance(budget, Real) and budget > 0):
         raise ArgumentError(f"budget is a positive number of seconds, got {budget!r}.")
-    if not precision > 0:
+    if not (isinstance(precision, Real) and precision > 0):
         raise ArgumentError(f"precision is a positive fraction such as 0.01, got {precision!r}.")
-    if not 0 < confidence < 1:
+    if not (isinstance(confidence, Real) and 0 < confidence < 1):
         raise ArgumentError(f"confidence lies between 0 and 1, such as 0.95, got {confidence!r}.")
 
 

@@ -1,6 +1,7 @@
 """Named series of timings with the environment that gave them, on disk and side by side."""
 
 import json
+import math
 import os
 import platform
 from collections.abc import Iterable, Mapping
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+import focl
 from focl.bench.comparison import Comparison
 from focl.bench.confidence import Samples
 from focl.errors import Error
@@ -21,18 +23,22 @@ from focl.units import MiB, format_bytes
 _FORMAT = "focl-timings"
 _VERSION = 1
 _LARGEST_FILE = 64 * MiB
+_MOST_SAVED_SAMPLES = 100_000
 _BLOCKS = 32
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 def environment(devices: Iterable[Device]) -> dict[str, str]:
     """What a reader needs to know before trusting a figure."""
-    handles = [device.cl for device in devices]
+    infos = [device.info for device in devices]
     return {
-        "device": "; ".join(handle.name.strip() for handle in handles),
-        "driver": "; ".join(f"{each.platform.name} {each.driver_version}" for each in handles),
+        "device": "; ".join(info.name for info in infos),
+        "driver": "; ".join(f"{info.platform} {info.driver}" for info in infos),
         "host": f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
         "python": platform.python_version(),
-        **{package: version(package) for package in ("focl", "numpy", "pyopencl")},
+        "focl": focl.__version__,
+        "numpy": np.__version__,
+        "pyopencl": version("pyopencl"),
         "date": datetime.now(UTC).isoformat(timespec="seconds"),
     }
 
@@ -49,14 +55,12 @@ class Results:
     @classmethod
     def load(cls, path: StrPath) -> "Results":
         try:
-            saved = json.loads(_read(Path(path)))
+            saved = json.loads(read_limited(path, _LARGEST_FILE).decode("utf-8-sig"))
             if (saved["format"], saved["version"]) != (_FORMAT, _VERSION):
                 raise Error(f"{path} is not in version {_VERSION} of the format {_FORMAT!r}.")
             seconds = {name: _series(row) for name, row in saved["seconds"].items()}
             return cls(seconds, dict(saved["environment"]))
-        except OSError as error:
-            raise Error(f"Cannot read {path}: {error.strerror}.") from error
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        except _MALFORMED as error:
             raise Error(f"{path} was not saved by `focl bench` or `Benchmark.save`.") from error
 
     def save(self, path: StrPath) -> None:
@@ -64,7 +68,7 @@ class Results:
             "format": _FORMAT,
             "version": _VERSION,
             "environment": self.environment,
-            "seconds": {name: row.round(12).tolist() for name, row in self.seconds.items()},
+            "seconds": {name: _thinned(row) for name, row in self.seconds.items()},
         }
         with replacing(path) as file:
             json.dump(saved, file)
@@ -95,17 +99,25 @@ def _compare_series(a: Samples, b: Samples, confidence: float, precision: float)
 
 
 def _block_medians(series: Samples, blocks: int) -> Samples:
-    medians = np.array([np.median(block) for block in np.array_split(series, blocks)])
     # A coarse clock reads zero, which has no ratio.
-    return np.maximum(medians, 1e-12)
+    return np.array([max(np.median(block), 1e-12) for block in np.array_split(series, blocks)])
 
 
-def _read(path: Path) -> str:
-    with path.open("rb") as file:
-        content = file.read(_LARGEST_FILE + 1)
-    if len(content) > _LARGEST_FILE:
-        raise Error(f"{path} is larger than the limit of {format_bytes(_LARGEST_FILE)}.")
-    return content.decode("utf-8-sig")
+def read_limited(path: StrPath, most: int) -> bytes:
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(most + 1)
+    except OSError as error:
+        raise Error(f"Cannot read {path}: {error.strerror}.") from error
+    if len(content) > most:
+        raise Error(f"{path} is larger than the limit of {format_bytes(most)}.")
+    return content
+
+
+def _thinned(series: Samples) -> list[float]:
+    """Few enough samples, evenly spread, that a whole survey can be loaded again."""
+    stride = math.ceil(series.size / _MOST_SAVED_SAMPLES)
+    return [round(seconds, 12) for seconds in series[::stride].tolist()]
 
 
 def _series(row: list[float]) -> Samples:

@@ -1,7 +1,6 @@
 """Timing of callables that queue work on devices."""
 
 import time
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -10,14 +9,13 @@ import numpy as np
 
 from focl.bench.comparison import Comparison, check_limits, compare_samplers
 from focl.bench.confidence import Samples
+from focl.bench.measurement import Work
 from focl.bench.results import Results
 from focl.errors import ArgumentError
 from focl.files import StrPath
 from focl.profiling.records import Command, Timing
 from focl.runtime.selection import open_devices
 from focl.units import format_seconds
-
-Work = Callable[[], object]
 
 # A sample is a batch of calls, long enough that the one wait at its end hardly counts.
 _SHORTEST_BATCH = 1e-3
@@ -142,7 +140,6 @@ def _device_seconds(fn: Work, calls: int, sync: Work) -> float:
         for device in open_devices():
             device.timings.add(busy)
             watching.callback(device.timings.remove, busy)
-            watching.callback(device.timings.collect)
         _host_seconds(fn, calls, sync)
     return busy.nanoseconds * 1e-9 / calls
 

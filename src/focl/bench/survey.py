@@ -1,0 +1,128 @@
+"""Everything that `focl bench` finds out about a device, and how it is shown."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from focl.bench import latency, throughput
+from focl.bench.comparison import check_limits
+from focl.bench.measurement import Measurement
+from focl.bench.results import Results, environment
+from focl.driver.bare import BareQueue, Code, EmptyKernel
+from focl.errors import ArgumentError
+from focl.files import StrPath
+from focl.profiling.page import Figure, save_page
+from focl.profiling.tables import Format, Table
+from focl.runtime.device import Device
+from focl.units import format_bytes, format_seconds
+
+LATENCY = "Launch latency"
+BANDWIDTH = "Bandwidth"
+ARITHMETIC = "Peak arithmetic"
+
+_PERCENTILES = {"Min": 0, "Median": 50, "p90": 90, "p99": 99, "Max": 100}
+_RATE = "{:,.2f}".format
+
+Sections = dict[str, Iterator[Measurement]]
+
+
+def plan(dev: Device, code: Code, *, warm_up: int, launches: int, budget: float) -> Sections:
+    """The measurements of each section, which are taken as they are asked for.
+
+    With a prebuilt kernel nothing is compiled, so build times and arithmetic are left out.
+    """
+    check_limits(budget=budget)
+    if isinstance(code.program, str) and not dev.info.compiler:
+        raise ArgumentError(f"{dev.name} has no compiler. Pass --binary and --kernel.")
+    bare = BareQueue(dev.engine.context)
+    plain = EmptyKernel(bare, code)
+    profiled = EmptyKernel(BareQueue(bare.context, profiling=True), code)
+    sections = {
+        LATENCY: latency.latencies(
+            plain, profiled, warm_up=warm_up, launches=launches, budget=0.6 * budget
+        ),
+        "Clocks": latency.clocks(profiled),
+        BANDWIDTH: throughput.bandwidths(dev, bare, budget=0.2 * budget),
+        "Allocation": throughput.allocations(dev, bare, budget=0.05 * budget),
+    }
+    if isinstance(code.program, str):
+        sections["Building"] = throughput.builds(dev, budget=0.1 * budget)
+        sections[ARITHMETIC] = throughput.arithmetic(dev, budget=0.05 * budget)
+    return sections
+
+
+@dataclass
+class Survey:
+    device: Device
+    sections: dict[str, list[Measurement]] = field(default_factory=dict)
+
+    def tables(self) -> list[Table]:
+        special = {BANDWIDTH: _bandwidth_table, ARITHMETIC: _arithmetic_table}
+        return [special.get(title, _time_table)(title, row) for title, row in self.sections.items()]
+
+    def notes(self) -> list[str]:
+        return [f"{name}: {value}" for name, value in environment([self.device]).items()]
+
+    def save_samples(self, path: StrPath) -> None:
+        seconds = {
+            f"{title}: {measurement.name}": measurement.seconds
+            for title, section in self.sections.items()
+            for measurement in section
+        }
+        Results.taken_here(seconds, [self.device]).save(path)
+
+    def save_page(self, path: StrPath) -> None:
+        figures = [_latency_plot(self.sections[LATENCY]), _bandwidth_plot(self.sections[BANDWIDTH])]
+        save_page(path, f"focl bench: {self.device.name}", self.tables(), figures, self.notes())
+
+
+def _time_table(title: str, section: list[Measurement]) -> Table:
+    columns: dict[str, Format] = {"What": str, "Samples": "{:,}".format}
+    columns |= dict.fromkeys(_PERCENTILES, format_seconds)
+    rows = [
+        [name, seconds.size, *np.percentile(seconds, list(_PERCENTILES.values())).tolist()]
+        for name, seconds, _ in section
+        if seconds.size
+    ]
+    return Table(title, columns, rows)
+
+
+def _bandwidth_table(title: str, section: list[Measurement]) -> Table:
+    columns: dict[str, Format] = {"Size": format_bytes}
+    columns |= dict.fromkeys(throughput.ROUTES, _RATE)
+    sizes = sorted({each.work for each in section})
+    rows = [[size, *(each.rate for each in section if each.work == size)] for size in sizes]
+    return Table(f"{title}, GB/s", columns, rows)
+
+
+def _arithmetic_table(title: str, section: list[Measurement]) -> Table:
+    columns: dict[str, Format] = {"Type": str, "Billion operations a second": _RATE}
+    return Table(title, columns, [[each.name, each.rate] for each in section])
+
+
+def _latency_plot(section: list[Measurement]) -> Figure:
+    shares = np.linspace(0, 100, 401)
+    curves = [
+        {"name": name, "x": np.percentile(seconds * 1e6, shares).tolist(), "y": shares.tolist()}
+        for name, seconds, _ in section
+    ]
+    return _plot(LATENCY, curves, "µs", "% of launches that were quicker", y_scale="linear")
+
+
+def _bandwidth_plot(section: list[Measurement]) -> Figure:
+    sizes, *rates = map(list, zip(*_bandwidth_table(BANDWIDTH, section).rows, strict=True))
+    curves = [
+        {"name": route, "x": sizes, "y": rate}
+        for route, rate in zip(throughput.ROUTES, rates, strict=True)
+    ]
+    return _plot(BANDWIDTH, curves, "bytes", "GB/s", y_scale="log")
+
+
+def _plot(title: str, curves: list[Figure], x: str, y: str, *, y_scale: str) -> Figure:
+    layout = {
+        "title": {"text": title},
+        "xaxis": {"title": {"text": x}, "type": "log"},
+        "yaxis": {"title": {"text": y}, "type": y_scale},
+    }
+    return {"data": [{"type": "scatter", **curve} for curve in curves], "layout": layout}

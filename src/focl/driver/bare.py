@@ -1,0 +1,83 @@
+"""The driver with nothing of focl in between, which is what `focl bench` describes."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import pyopencl as cl
+
+from focl.driver import native
+from focl.driver.build import Build
+from focl.driver.context import Buffer, Context
+from focl.driver.linker import require_linker
+from focl.driver.native import NULL, EventHandle
+from focl.driver.status import translating
+from focl.errors import ArgumentError
+
+_LAUNCH = "The launch of the empty kernel"
+
+
+class Code(NamedTuple):
+    """Source text or a driver's binary, and the name of a kernel in it."""
+
+    program: str | bytes
+    kernel: str
+
+
+EMPTY = Code("kernel void empty(void) {}", "empty")
+
+
+class BareQueue:
+    """A queue that orders nothing, counts nothing and checks nothing."""
+
+    def __init__(self, context: Context, *, profiling: bool = False) -> None:
+        self.context = context
+        with translating("Creating a queue"):
+            plain = partial(cl.CommandQueue, context.cl, context.info.cl)
+            self._queue = context.queue() if profiling else plain()
+        self.handle = self._queue.int_ptr
+
+    def write(self, buffer: Buffer, host: Any) -> None:
+        self._run(native.write(buffer.int_ptr, 0, host, blocking=True), "A write")
+
+    def read(self, buffer: Buffer, host: Any) -> None:
+        self._run(native.read(buffer.int_ptr, 0, host, blocking=True), "A read")
+
+    def _run(self, step: native.Step, operation: str) -> None:
+        native.check(step(self.handle, 0, NULL, NULL), operation)
+
+
+class EmptyKernel:
+    """One item of a kernel without parameters."""
+
+    def __init__(self, queue: BareQueue, code: Code) -> None:
+        if isinstance(code.program, str):
+            require_linker(queue.context.info)
+        build = Build(queue.context, code.program, ())
+        if code.kernel not in build.names:
+            names = ", ".join(build.names) or "none"
+            raise ArgumentError(f"The binary has no kernel {code.kernel!r}. Its kernels: {names}.")
+        self._kernel = build.kernel(code.kernel)
+        if self._kernel.parameter_count:
+            raise ArgumentError(f"{code.kernel} has parameters. Name a kernel that takes none.")
+        self._queue = queue
+        self._size = native.sizes(self._kernel.required_group or (1, 1, 1))
+        self._stopwatch = native.Stopwatch()
+        self.timer_resolution: int = queue.context.info.cl.profiling_timer_resolution
+
+    def launch(self) -> None:
+        native.check(self._step(self._queue.handle, 0, NULL, NULL), _LAUNCH)
+
+    def launch_with_event(self) -> EventHandle:
+        return native.enqueue(self._step, self._queue.handle, _LAUNCH)
+
+    def finish(self) -> None:
+        native.finish(self._queue.handle)
+
+    def timestamps(self, event: EventHandle) -> list[int]:
+        """When a finished launch was queued, submitted, started and ended; 0 where unknown."""
+        return self._stopwatch.read(event, event) or [0, 0, 0, 0]
+
+    def _step(self, queue: int, count: int, waits: Any, event: Any) -> Any:
+        return native.lib.clEnqueueNDRangeKernel(
+            queue, self._kernel.handle, 3, NULL, self._size, self._size, count, waits, event
+        )

@@ -1,0 +1,29 @@
+"""Each example checks itself against NumPy or SciPy, and its twin must agree with it."""
+
+import importlib
+
+import pytest
+
+pytest.importorskip("scipy")
+
+from benchmarks.harness import Peer
+from benchmarks.programs import SIZES, Contest
+
+
+@pytest.fixture(params=SIZES)
+def name(request, dev):
+    if request.param == "conjugate_gradients" and not dev.info.doubles:
+        pytest.skip("the device has no doubles")
+    return request.param
+
+
+def test_the_example_agrees_with_its_reference(name, capsys):
+    importlib.import_module(f"examples.{name}").main()
+    assert capsys.readouterr().out.endswith("Py agrees.\n")
+
+
+# PyOpenCL warns of any build log, and some drivers always write one.
+@pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
+def test_the_twin_agrees_with_the_example(name, dev):
+    small = {parameter: values[0] for parameter, values in SIZES[name].items()}
+    Contest.of(name, small, dev, Peer(dev)).check()
