@@ -305,5 +305,8 @@ def test_real_clients_give_the_same_results(profiled, python, client):
         pytest.skip(f"needs {client}")
     text, kernel = CLIENTS[client]
     result, report = profiled(text, opening="import numpy as np")
-    assert (result.returncode, result.stdout) == (0, python("script.py").stdout)
+    alone = python("script.py", check=False)
+    assert (result.returncode, result.stdout) == (alone.returncode, alone.stdout)
+    if alone.returncode:
+        pytest.skip(f"{client} cannot use this device: {alone.stderr.splitlines()[-1]}")
     assert any(name.startswith(kernel) and stats.timed for name, stats in report.kernels.items())

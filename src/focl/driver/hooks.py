@@ -63,7 +63,7 @@ class Listener(Protocol):
     def enqueued(self, what: Launch | Transfer, how: Enqueued) -> None: ...
 
     def built(self, recipe: int, kernels: str, seconds: float) -> None:
-        """A program was built. Equal sources and options in one context have equal recipes."""
+        """A program was built. Equal sources, options and devices make equal recipes."""
 
     def retrieved(self, kernel: str) -> None:
         """A kernel object was launched for the first time."""
@@ -142,13 +142,14 @@ def _watch_builds(listener: Listener) -> None:
     @wraps(build)
     def watched(program: Any, options: Any = None, *args: Any, **kwargs: Any) -> Any:
         # Through `vars`, since a program takes any unknown attribute for the name of a kernel.
-        source, context = vars(program).get("_source"), vars(program).get("_context")
+        source = vars(program).get("_source")
         start = perf_counter()
         result = build(program, options, *args, **kwargs)
         seconds = perf_counter() - start
         if source is not None:
             kernels = program.get_info(cl.program_info.KERNEL_NAMES)
-            listener.built(hash((source, str(options), context)), kernels, seconds)
+            devices = program.get_info(cl.program_info.DEVICES)
+            listener.built(hash((source, str(options), *devices)), kernels, seconds)
         return result
 
     cl.Program.build = watched  # type: ignore[assignment]

@@ -57,6 +57,7 @@ class ForeignCommands:
         """Give unfinished commands some time. The program may have left them blocked for good."""
         deadline = time.monotonic() + seconds
         with self._lock:
+            self._collect()  # The queue of a finished command may be gone.
             for how in {how.lane: how for _, how in self._pending}.values():
                 how.flush()
             while self._collect() and time.monotonic() < deadline:
