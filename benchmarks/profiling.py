@@ -8,7 +8,6 @@ is the growth of the resident set, over a shorter run on a GPU. The trace holds 
 run several times over.
 """
 
-import importlib.util
 import os
 import subprocess
 import sys
@@ -29,12 +28,11 @@ CALLS = 1000
 BY_HAND = "PyOpenCL, events read by hand"
 
 CLIENT = """
-import sys
 import numpy as np
 from silx.opencl.medfilt import MedianFilter2D
 from silx.opencl.statistics import Statistics
 
-frames, side = map(int, sys.argv[1:])
+frames, side = {frames}, {side}
 stack = np.random.default_rng(0).poisson(100, (4, side, side)).astype("float32")
 median = MedianFilter2D((side, side), (5, 5))
 statistics = Statistics(template=stack[0], ctx=median.ctx)
@@ -52,9 +50,9 @@ def rows(dev):
         dev.sync()
         dev.timings.collect()
 
+    yield from _long_run(dev, launch)  # First, before other profiles leave memory to reuse.
     yield from _launches(dev, launch)
-    yield from _long_run(dev, launch)
-    yield _client(dev)
+    yield from _whole_programs(dev)
 
 
 def _launches(dev, launch):
@@ -92,6 +90,7 @@ def _by_hand(dev):
 def _long_run(dev, launch):
     launches = 5_000_000 if dev.type == "cpu" else 1_000_000
     process = psutil.Process()
+    launch()
     before = process.memory_info().rss
     with dev.profile() as prof:
         for _ in range(launches // CALLS):
@@ -110,29 +109,25 @@ def _long_run(dev, launch):
     yield Row("saving a trace of 1,000,000 commands", seconds, target=AtMost(gpu=5))
 
 
-def _client(dev):
-    what = "`focl profile` on silx"
-    if not importlib.util.find_spec("silx"):
-        return Row(what, note="not run: silx is not installed")
-    frames, side = (4, 256) if dev.type == "cpu" else (300, 2048)
+def _whole_programs(dev):
     platform = dev.cl.platform
     place = f"{cl.get_platforms().index(platform)}:{platform.get_devices().index(dev.cl)}"
+    variables = os.environ | {"PYOPENCL_CTX": place}
+    run = partial(subprocess.run, env=variables, capture_output=True, check=True)
     with tempfile.TemporaryDirectory() as folder:
-        script = Path(folder, "client.py")
-        script.write_text(CLIENT, "utf-8")
+        script = Path(folder, "script.py")
 
-        def seconds(*prefix):
-            command = [sys.executable, *prefix, script, str(frames), str(side)]
-            variables = os.environ | {"PYOPENCL_CTX": place}
-            run = partial(subprocess.run, command, env=variables, capture_output=True, check=True)
-            return seconds_of(run)
+        def race(what, text, **row):
+            script.write_text(text, "utf-8")
+            alone = partial(seconds_of, run, [sys.executable, script])
+            watched = partial(seconds_of, run, [sys.executable, "-m", "focl", "profile", script])
+            try:
+                alone()  # Fills the compiler's cache.
+            except subprocess.CalledProcessError as error:
+                return Row(what, note=f"not run: {error.stderr.decode().splitlines()[-1]}")
+            return race_samplers(what, watched, alone, peer="the script alone", **row)
 
-        seconds()  # Fills the caches of the compiler.
-        return race_samplers(
-            what,
-            partial(seconds, "-m", "focl", "profile"),
-            seconds,
-            budget=15,
-            peer="the same script alone",
-            target=AtLeast(gpu=1 / 1.05),
-        )
+        yield race("`focl profile` on a script that only imports", "import pyopencl", budget=2)
+        frames, side = (200, 256) if dev.type == "cpu" else (300, 2048)
+        job = CLIENT.format(frames=frames, side=side)
+        yield race("`focl profile` on silx", job, budget=15, target=AtLeast(gpu=1 / 1.05))

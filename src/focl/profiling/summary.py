@@ -102,6 +102,7 @@ def _resources(processes: Sequence[Process]) -> Table:
             needs.group_multiple,
             needs.local_memory,
             needs.private_memory,
+            stats.command.variant or "as written",
         ]
         for name, stats in by_kernel(processes).items()
         if (needs := stats.command.resources)
@@ -112,6 +113,7 @@ def _resources(processes: Sequence[Process]) -> Table:
         "Preferred multiple": COUNT,
         "Local memory": format_bytes,
         "Private memory": format_bytes,
+        "Last variant": str,
     }
     return Table("Resources", columns, rows)
 
@@ -122,7 +124,7 @@ def _tuning(processes: Sequence[Process]) -> Table:
         for process in processes
         for tuning in process.tunings
     ]
-    return Table("Tuning", {"Kernel": str, "Sizes": str, "Variant": str, "Gain": RATIO}, rows)
+    return Table("Tuning", {"Kernel": str, "Sizes": str, "Best variant": str, "Gain": RATIO}, rows)
 
 
 def _transfers(processes: Sequence[Process]) -> Table:

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from focl.errors import ArgumentError
 from focl.files import StrPath
-from focl.profiling.capture import Capture, HostTotals, Process, Span
+from focl.profiling.capture import Capture, HostTotals, Process, Span, Tuning
 from focl.profiling.recorder import Recorder
 from focl.profiling.report import Report, checked_destination
 from focl.profiling.stats import NANOSECOND
 from focl.runtime import mpi
+from focl.runtime.autotune.planner import tunings
 from focl.runtime.memory.array import Array
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ class Profile(Report):
         self._lock = threading.RLock()
         self._spans: deque[Span] = deque(maxlen=timeline)
         self._span_totals = HostTotals()
+        self._tunings_at_pause: list[Tuning] = []
         self._elapsed = 0.0
         self._resumed: float | None = None
 
@@ -73,6 +75,7 @@ class Profile(Report):
         """Leave out the commands submitted from now on."""
         with self._lock:
             if self._resumed is not None:
+                self._tunings_at_pause = self._tunings()
                 self._elapsed, self._resumed = self._seconds(), None
                 for device, recorder in self._recorders.items():
                     device.timings.remove(recorder)
@@ -107,8 +110,10 @@ class Profile(Report):
         with self._lock:
             captures = [self._capture(device) for device in self._recorders]
             spans, totals = list(self._spans), list(self._span_totals.rows.values())
+            launched = {row.command.name for capture in captures for row in capture.rows}
+            tuned = [tuning for tuning in self._tunings() if tuning.kernel in launched]
         name = self._name if mpi.rank() is None else f"rank {mpi.rank()}"
-        return [Process(name, self._clock_offset, captures, spans, totals)]
+        return [Process(name, self._clock_offset, captures, spans, totals, tunings=tuned)]
 
     def save(self, path: StrPath) -> Path:
         """As `Report.save`. Under MPI, rank 2 saves "run.json" as "run.rank2.json"."""
@@ -135,6 +140,12 @@ class Profile(Report):
         with device.lock:
             device.timings.collect()
             return self._recorders[device].capture(device.name, self._seconds())
+
+    def _tunings(self) -> list[Tuning]:
+        if self._resumed is None:
+            return self._tunings_at_pause
+        found = [tuning for device in self._recorders for tuning in tunings(device.engine)]
+        return [tuning for tuning in found if tuning.history or tuning.gain]
 
     def _seconds(self) -> float:
         return self._elapsed + (0 if self._resumed is None else perf_counter() - self._resumed)
