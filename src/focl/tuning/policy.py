@@ -165,7 +165,10 @@ class Policy(Generic[S]):
         started = Round(trial_place=self._random.choice((1, 2)))
         for place in range(ROUND_LENGTH):
             used = setting if place == started.trial_place else self.best
-            self._planned.append(Step(used, partial(self._report, setting, trial, started, place)))
+            # A pause keeps the rounds from falling into step with a periodic workload.
+            pause = self._random.randrange(3) if place == ROUND_LENGTH - 1 else 0
+            report = partial(self._report, setting, trial, started, place)
+            self._planned.append(Step(used, report, pause))
 
     def _report(self, setting: S, trial: Trial, of: Round, place: int, seconds: float) -> None:
         of.times[place] = seconds

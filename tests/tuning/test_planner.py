@@ -1,0 +1,245 @@
+"""Tuning on a real device. Times are faked, so that the winner is known."""
+
+import csv
+import json
+import threading
+
+import numpy as np
+import pytest
+
+import focl
+from focl.runtime.autotune import families
+from focl.source.variants import Variant
+from focl.tuning.setting import Setting
+from focl.tuning.store import Store
+
+N = 1009
+ADD = """
+kernel void add(global const int *x, global int *y, int turns) {
+    int i = get_global_id(0);
+    for (int t = 0; t < turns; t++) y[i] += x[i];
+}"""
+WOVEN = Setting((16,), Variant((4,), interleaved=True))
+
+
+def arrays(dev):
+    return dev.array(np.arange(N, dtype="int32")), dev.zeros(N, "int32")
+
+
+def settle(kernel, launch):
+    """Launch until the tuner is done, and return how often."""
+    for launches in range(1, 200_000):
+        launch()
+        if launches % 64 == 0 and [trial.state for trial in kernel.tunings[0].history[-1:]] == ["run"]:
+            return launches
+    raise AssertionError("the tuner never settled")
+
+
+def variants_run(dev, launch):
+    seen = []
+    with dev.profile() as profile:
+        launch()
+        dev.sync()
+    seen += [row.variant for row in profile.kernels.values()]
+    return seen
+
+
+def test_each_call_takes_effect_once_while_it_tunes(dev, favour, tmp_path):
+    favour("4 items side by side")
+    add, (x, y) = dev.compile(ADD).add, arrays(dev)
+    in_use = dev.memory.in_use
+    with dev.profile() as profile:
+        launches = settle(add, lambda: add[N](x, y, 2))
+    assert (y.numpy() == 2 * launches * np.arange(N)).all()
+    assert profile.kernels["add"].count == launches
+    assert dev.memory.in_use <= in_use
+    assert dev.memory._scratch == 0
+
+    (tuning,) = add.tunings
+    assert "4 items side by side" in tuning.variant
+    assert tuning.gain == pytest.approx(2)
+    add.save_history(tmp_path / "history.csv")
+    with (tmp_path / "history.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert list(rows[0]) == ["kernel", "sizes", "at", "setting", "state", "seconds"]
+    assert {"adapt", "run"} <= {row["state"] for row in rows}
+
+
+def test_threads_and_queues_share_a_tuner(dev, favour):
+    favour("items")
+    add = dev.compile(ADD).add
+    pairs = [arrays(dev) for _ in range(3)]
+
+    def work(x, y, out_of_order):
+        with dev.queue(out_of_order=out_of_order):
+            for turn in range(1500):
+                add[N - turn % 2 * 9](x, y, 1)
+
+    threads = [threading.Thread(target=work, args=(*pair, i == 0)) for i, pair in enumerate(pairs)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    expected = np.arange(N) * np.where(np.arange(N) < N - 9, 1500, 750)
+    assert all((y.numpy() == expected).all() for _, y in pairs)
+
+
+def test_tune_leaves_the_arguments_and_a_later_program_starts_with_its_winner(dev, favour):
+    favour("4 items side by side")
+    add, (x, y) = dev.compile(ADD).add, arrays(dev)
+    tuning = add[N].tune(x, turns=2, y=y)
+    assert "4 items side by side" in tuning.variant
+    assert not y.numpy().any()
+
+    again = dev.compile(ADD).add
+    assert variants_run(dev, lambda: again[N - 1](x, y, 2)) == [tuning.variant]
+    assert (y.numpy()[:-1] == 2 * np.arange(N - 1)).all()
+    for other in (dev.compile(ADD + "\n// edited").add, dev.compile(ADD, options="-w").add):
+        other[N](x, y, 2)
+        assert other.tunings[0].variant == "as written"
+
+
+@pytest.mark.parametrize("damage", [{"setting": 3}, {"assumptions": {"constants": [[0, "x"]]}}])
+def test_a_stored_choice_that_makes_no_sense_is_ignored(dev, force, damage):
+    x, y = arrays(dev)
+    force(WOVEN, dev.compile(ADD).add, N, x, y, 2)
+    store = Store(focl.configure().cache_dir)
+    ((key, winner),) = store.winners().items()
+    store.put(key, winner._replace(choice=winner.choice | damage))
+    add = dev.compile(ADD).add
+    add[N](x, y, 2)
+    assert add.tunings[0].variant == "as written"
+
+
+def test_a_variant_only_runs_on_arguments_that_meet_its_assumptions(dev, force):
+    add, (x, y) = dev.compile(ADD).add, arrays(dev)
+    force(WOVEN, add, N, x, y, 2)
+    host = np.arange(4 * N, dtype="int32")
+    whole, step = dev.array(host), 1024
+    calls = [
+        (slice(0, N), slice(step, step + N), 2),
+        (slice(0, N), slice(0, N), 2),
+        (slice(0, N), slice(step, step + N), 3),
+        (slice(1, N + 1), slice(step + 3, step + N + 3), 2),
+    ]
+    for source, target, turns in calls * 3:
+        views = whole[source], whole[target]
+        for _ in range(3):
+            add[N](*views, turns)
+            for _ in range(turns):
+                host[target] += host[source]
+    assert (whole.numpy() == host).all()
+
+
+def test_arguments_that_always_overlap_are_tuned_as_such(dev, favour):
+    favour("4 items side by side")
+    add, (x, _) = dev.compile(ADD).add, arrays(dev)
+    assert "4 items side by side" in add[N].tune(x, x, 3).variant
+    add[N](x, x, 3)
+    assert (x.numpy() == 8 * np.arange(N)).all()
+
+
+@pytest.mark.parametrize("fault", [("+=", "-="), ("+=", "?!")], ids=["differs", "does not build"])
+@pytest.mark.parametrize("online", [False, True])
+def test_a_faulty_variant_never_touches_the_users_data(dev, favour, monkeypatch, fault, online):
+    favour("items", "rewritten")
+    compile_source = families._compile
+
+    def corrupt(module, source):
+        return compile_source(module, source._replace(text=source.text.replace(f"] {fault[0]}", f"] {fault[1]}")))
+
+    monkeypatch.setattr(families, "_compile", corrupt)
+    add = dev.compile("kernel void add(global int *y) { y[get_global_id(0)] += 1; }").add
+    y = dev.zeros(N, "int32")
+    launches = settle(add, lambda: add[N](y)) if online else 0
+    assert (add.tunings[0] if online else add[N].tune(y)).variant == "as written"
+    assert (y.numpy() == launches).all()
+
+
+def test_a_match_on_nothing_but_zeros_proves_nothing(dev, favour):
+    favour("items", "rewritten")
+    x, y = dev.zeros(N, "int32"), dev.zeros(N, "int32")
+    assert dev.compile(ADD).add[N].tune(x, y, 2).variant == "as written"
+
+
+def test_without_spare_memory_no_variant_is_adopted(dev, favour):
+    favour("items", "rewritten")
+    add, (x, y) = dev.compile(ADD).add, arrays(dev)
+    dev.memory.trim()
+    dev.memory.limit = dev.memory.in_use + 4 * N
+    try:
+        settle(add, lambda: add[N](x, y, 1))
+        with pytest.raises(focl.OutOfMemoryError, match="scratch"):
+            add[N].tune(x, y, 1)
+    finally:
+        dev.memory.limit = None
+    assert add.tunings[0].variant == "as written"
+
+
+def test_launches_behind_a_user_event_do_not_wait(dev, eager):
+    add, (x, y) = dev.compile(ADD).add, arrays(dev)
+    gate = dev.user_event()
+    dev.current_queue.wait_for(gate)
+    for _ in range(200):
+        add[N](x, y, 1)
+    with pytest.raises(focl.ArgumentError, match="user events"):
+        add[N].tune(x, y, 1)
+    gate.complete()
+    assert (y.numpy() == 200 * np.arange(N)).all()
+
+
+def test_a_kernel_that_sees_its_groups_runs_as_written(dev, favour):
+    favour("groups", "blocks")
+    own = dev.compile("kernel void own(global int *y) { y[get_global_id(0)] = get_local_id(0); }").own
+    assert own[1024].tune(dev.zeros(1024, "int32")).variant == "as written"
+    assert own.tunings == []
+
+
+def test_an_explicit_group_is_obeyed_and_need_not_divide(dev, eager):
+    source = "kernel void size(global int *y) { y[get_global_id(0)] += get_global_size(0); }"
+    size, y = dev.compile(source).size, dev.zeros(N + 20, "int32")
+    size[5 : N + 5](y, local=16)
+    assert y.numpy().tolist() == [0] * 5 + [N] * N + [0] * 15
+    assert size.tunings == []
+
+
+def test_printf_happens_once_for_each_call(script):
+    result = script(
+        """
+        import focl
+        dev = focl.device()
+        say = dev.compile('kernel void say(int n) { if (!get_global_id(0)) printf("%d\\\\n", n); }').say
+        say[1009].tune(-1)
+        for n in range(400):
+            say[1009](n)
+        dev.sync()
+        assert len({trial.setting for trial in say.tunings[0].history}) > 1
+        """,
+        FOCL_TUNE="1",
+        FOCL_THRESHOLDS="warm_up_seconds=0,launch_bound=0,budget=1e9,sample_every=4",
+    )
+    assert sorted(map(int, result.stdout.split())) == list(range(400))
+
+
+def test_with_tuning_off_nothing_is_tuned_or_read_from_the_store(dev, force):
+    x, y = arrays(dev)
+    force(WOVEN, dev.compile(ADD).add, N, x, y, 2)
+    focl.configure(tune=False)
+    add = dev.compile(ADD).add
+    assert add[N].tune(x, y, 2).variant == "as written"
+    assert not any(variants_run(dev, lambda: add[N](x, y, 2)))
+
+
+def test_the_command_lists_exports_clears_and_imports(dev, force, command):
+    x, y = arrays(dev)
+    force(WOVEN, dev.compile(ADD).add, N, x, y, 2)
+    cache = {"FOCL_CACHE_DIR": str(focl.configure().cache_dir)}
+    command("cache", "export", "winners.json", **cache)
+    command("cache", "clear", **cache)
+    assert str(WOVEN) not in command("cache", **cache).stdout
+    command("cache", "import", "winners.json", **cache)
+    assert str(WOVEN) in json.dumps(json.loads(command("cache", "list", "--json", **cache).stdout))
+
+    add = dev.compile(ADD).add
+    assert variants_run(dev, lambda: add[N](x, y, 2)) == [str(WOVEN)]
+    assert (y.numpy() == 2 * np.arange(N)).all()

@@ -1,0 +1,118 @@
+"""Spaces that the user gives, and thresholds between host paths."""
+
+import numpy as np
+import pytest
+
+import focl
+from focl.runtime.autotune import threshold
+
+N = 37
+TILED = """
+__attribute__((reqd_work_group_size(TILE, TILE, 1)))
+kernel void transpose(global const float *a, global float *t, int n) {
+    local float tile[TILE][TILE];
+    int x = get_global_id(0), y = get_global_id(1), lx = get_local_id(0), ly = get_local_id(1);
+    if (x < n && y < n) tile[ly][lx] = a[y * n + x] * (1 + ERROR * (TILE == 8));
+    barrier(CLK_LOCAL_MEM_FENCE);
+    x = get_group_id(1) * TILE + lx, y = get_group_id(0) * TILE + ly;
+    if (x < n && y < n) t[y * n + x] = tile[lx][ly];
+}"""
+HOST = np.arange(N * N, dtype="float32").reshape(N, N)
+
+
+def padded(size, choice):
+    return [focl.round_up(extent, choice.TILE) for extent in size]
+
+
+def tiled(dev, error=0.0, **space):
+    kernel = dev.compile(TILED, sizes={"TILE": 4}, defines={"ERROR": f"{error}f"}).transpose
+    kernel.tune_over(**{"sizes": {"TILE": [2, 4, 8]}, "size": padded} | space)
+    return kernel, dev.array(HOST), dev.zeros((N, N))
+
+
+def test_a_space_is_searched_on_request_and_remembered(dev, favour):
+    favour("TILE=8", "2 resident")
+    kernel, a, t = tiled(dev, resident=[0, 2])
+    assert kernel[N, N].tune(a, t, N).variant == "TILE=8, 2 resident"
+    assert not t.numpy().any()
+
+    again, a, t = tiled(dev, resident=[0, 2])
+    again[N, N](a, t, N)
+    assert again.tunings[0].variant == "TILE=8, 2 resident"
+    assert (t.numpy() == HOST.T).all()
+
+
+def test_a_space_drives_the_online_policy(dev, favour):
+    favour("TILE=8")
+    kernel, a, t = tiled(dev, local=lambda choice: (choice.TILE, choice.TILE))
+    for _ in range(100_000):
+        kernel[N, N](a, t, N)
+        if "TILE=8" in kernel.tunings[0].variant:
+            break
+    assert kernel.tunings[0].variant == "TILE=8, groups of 8x8"
+    t.fill(0)
+    kernel[N, N](a, t, N)
+    assert (t.numpy() == HOST.T).all()
+
+
+@pytest.mark.parametrize(("tolerance", "wins"), [(0, False), (1e-6, False), (1e-3, True)])
+def test_results_must_agree_within_the_tolerance(dev, favour, tolerance, wins):
+    favour("TILE=8")
+    kernel, a, t = tiled(dev, error=1e-4, tolerance=tolerance)
+    assert ("TILE=8" in kernel[N, N].tune(a, t, N).variant) == wins
+
+
+def test_a_constraint_ties_groups_to_sizes(dev, favour):
+    favour("TILE=2", "groups of 2x2")
+    shapes = [(x, y) for x in (2, 4, 8) for y in (2, 4, 8)]
+    kernel, a, t = tiled(dev, local=shapes, where=lambda c: c.local == (c.TILE, c.TILE))
+    tuning = kernel[N, N].tune(a, t, N)
+    assert tuning.variant == "TILE=2, groups of 2x2"
+    assert len({trial.setting for trial in tuning.history}) == 3
+
+
+@pytest.mark.parametrize("mode", [{"tune": False}, {"debug": True}, {}], ids=str)
+def test_launches_that_are_not_tuned_still_get_the_spaces_geometry(dev, eager, mode):
+    focl.configure(**mode)
+    try:
+        kernel, a, _ = tiled(dev)
+    finally:
+        focl.configure(debug=None)
+    odd = dev.zeros(N * N + 1)[1:]
+    for t in (odd, dev.zeros(N * N)):
+        kernel[N, N](a, t, N)
+        assert (t.numpy() == HOST.T.ravel()).all()
+
+
+@pytest.mark.parametrize(
+    ("space", "message"),
+    [
+        ({"sizes": {"TIEL": [1]}}, "TILE"),
+        ({"sizes": {"TILE": 4}}, "list"),
+        ({"local": [0]}, "positive"),
+        ({"where": lambda choice: False}, "empty"),
+        ({"tolerance": -1}, "tolerance"),
+        ({"sizes": {"TILE": range(10**9)}}, "limit"),
+    ],
+)
+def test_a_bad_space_is_refused(dev, space, message):
+    with pytest.raises(focl.ArgumentError, match=message):
+        tiled(dev, **space)
+
+
+def test_a_threshold_between_host_paths_is_found_once(dev, eager, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(threshold, "perf_counter", lambda: now[0])
+
+    def taking(seconds):
+        return lambda size: now.append(now.pop() + seconds(size))
+
+    def program():
+        return dev.compile("kernel void k() {}", sizes={"CUTOFF": "threshold"})
+
+    paths, sizes = (taking(lambda size: size), taking(lambda size: 300)), 2 ** np.arange(20)
+    first = program()
+    assert first.tune_threshold("CUTOFF", *paths, sizes) == first.sizes["CUTOFF"] == 512
+    spent = now[0]
+    assert program().tune_threshold("CUTOFF", *paths, sizes) == 512
+    assert now[0] == spent

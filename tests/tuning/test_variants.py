@@ -1,0 +1,184 @@
+"""Every kind of variant against NumPy and against the plain kernel."""
+
+import functools
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from focl.runtime.autotune.families import variant_plan
+from focl.runtime.kernels.entry import Entry
+from focl.source.variants import Assumptions, Variant, can_interleave, variant_source
+from focl.tuning.setting import Setting
+
+SIDE = 48
+MARK = f"""
+#define ID(axis) get_global_id(axis)
+int place(void) {{ return (ID(2) * {SIDE} + ID(1)) * {SIDE} + ID(0); }}
+int range(int axis) {{ return 64 * get_global_size(axis) + get_global_offset(axis); }}
+
+kernel void mark(global const int *in, global int *out, int turns) {{
+    int sum = in[place()];
+    for (int axis = 0; axis < turns; axis++) sum += range(axis) * (axis + 1);
+    out[place()] += sum + get_work_dim();
+}}
+"""
+KNOWN = Assumptions(separate=True, constants=((2, 4),), multiples=((2, 4),), wide=False)
+CASES = [
+    (Setting((16,), Variant((1,))), Assumptions()),
+    (Setting((4,), Variant((4,), interleaved=True)), KNOWN._replace(has_offset=False)),
+    (Setting((2,), Variant((8,)), resident=1), KNOWN),
+    (Setting((8,), Variant((2,), interleaved=True, unrolled=True)), Assumptions(wide=False)),
+    (Setting((16,), Variant((1,), looped=True)), KNOWN),
+    (Setting((4, 2), Variant((2, 4), interleaved=True)), Assumptions()),
+    (Setting((8, 2), Variant((4, 1), swapped=True)), KNOWN),
+    (Setting((16, 3), Variant((4, 1), interleaved=True, swapped=True, looped=True)), Assumptions()),
+    (Setting((2, 4, 2), Variant((1, 2, 2), interleaved=True, swapped=True)), KNOWN),
+    (Setting((6, 2, 5), Variant((4, 1, 1), looped=True)), KNOWN),
+]
+
+
+@functools.cache
+def compiled(dev, source):
+    return dev.compile(source)
+
+
+@functools.cache
+def entry_of(kernel, variant, assumptions):
+    source = variant_source(kernel.module.analysis, kernel.name, variant, assumptions)
+    return Entry(kernel.module.compile(source).kernel(kernel.name), kernel.parameters)
+
+
+def launch_as(setting, assumptions, call):
+    entry = entry_of(call.site.kernel, setting.variant, assumptions)
+    plan = variant_plan(call.site, setting, entry, assumptions, call.site.size)
+    assert plan.guard(*call.values)
+    call.submit(plan)
+
+
+@pytest.mark.parametrize(("setting", "assumptions"), CASES, ids=[str(case[0]) for case in CASES])
+@settings(max_examples=int(os.environ.get("VARIANT_EXAMPLES", 25)))
+@given(data=st.data())
+def test_exactly_the_requested_items_run_and_see_their_range(
+    dev, call_of, setting, assumptions, data
+):
+    axes = len(setting.local)
+    size = data.draw(st.tuples(*[st.integers(1, 40 // axes)] * axes))
+    offset = data.draw(st.tuples(*[st.integers(0, 7 * assumptions.has_offset)] * axes))
+    in_place = not assumptions.separate and data.draw(st.booleans())
+    key = tuple(map(slice, offset, np.add(offset, size)))
+    host = np.arange(SIDE**axes, dtype="int32").reshape((SIDE,) * axes)
+    out = dev.array(host)
+    source = out if in_place else dev.array(host)
+
+    launch_as(setting, assumptions, call_of(compiled(dev, MARK).mark, key, source, out, 4))
+
+    ranges = 64 * np.array([*size, 1, 1, 1][:4]) + np.array([*offset, 0, 0, 0][:4])
+    host[key[::-1]] = 2 * host[key[::-1]] + ranges @ [1, 2, 3, 4] + axes
+    assert (out.numpy() == host).all()
+
+
+def test_variants_are_clean_under_oclgrind(tmp_path):
+    if not shutil.which("oclgrind"):
+        pytest.skip("Oclgrind is not installed")
+    log = tmp_path / "oclgrind.log"
+    test = f"{__file__}::test_exactly_the_requested_items_run_and_see_their_range"
+    simulator = ["oclgrind", "--data-races", "--check-api", "--log", str(log)]
+    result = subprocess.run(
+        [*simulator, sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", test],
+        env=os.environ | {"FOCL_DEVICE": "oclgrind", "VARIANT_EXAMPLES": "4"},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert log.read_text() == ""
+
+
+WOVEN = """
+typedef struct {{ int cells[2]; }} pair;
+int bump(int *counter) {{ return ++*counter; }}
+kernel void woven(global const int *in, global int *out, int n, int k) {{ {} }}
+"""
+GUARD = "int i = get_global_id(0); if (i >= n) return;"
+BODIES = {
+    "wrapping guard": "int i = get_global_id(0); if (i < n) { int j = k; out[i] = in[i] + j; }",
+    "two guards": f"{GUARD} int odd = in[i] % 5; if (!odd) {{ return; }} out[i] += 7 / odd;",
+    "old-style counters": """int i, j, s = 0; i = get_global_id(0);
+        for (j = 0; j < k; j++) s += in[i] * j; out[i] = s + j;""",
+    "moved parameters": f"{GUARD} out += i; k -= i % 3; while (k > 0) *out += k--;",
+    "counter changed by one item": f"""{GUARD} for (int j = 0; j < 9; j++) {{
+        if (in[i] % 2) j++; out[i] += j; }}""",
+    "counter changed by a helper": f"""{GUARD} for (int j = 0; j < 9; j++)
+        out[i] += in[i] % 2 && bump(&j);""",
+    "break and continue": f"""{GUARD} for (int j = 0; j < k; j++) {{
+        for (int m = 0; m < k; m++) {{ if (m == in[i] % 4) break; out[i] += m; }}
+        if (j == i % 3) continue; out[i] += 100; }}""",
+    "bound from a shadowed name": f"""{GUARD} {{ int k = i % 4;
+        for (int j = 0; j < k; j++) out[i]++; }} for (int j = 0; j < k; j++) out[i] += 10;""",
+    "shared sum": f"""{GUARD} int t = 0;\n#pragma unroll 2
+        for (int j = 0; j < k; j++) {{ t += j; out[i] += t; }}""",
+    "arrays, structs and vectors": f"""{GUARD} int a[2] = {{1, 2}}; pair p = {{{{3, 4}}}};
+        int2 v = 0; global const int *row = in + i, *all = in; a[i % 2] = *row; v.y = i;
+        bump(p.cells + i % 2); for (int j = 0; j < 2; j++) out[i] += a[j] * p.cells[j] + all[j];
+        out[i] += v.y;""",
+    "effect before a test": """int i = get_global_id(0), old = out[i]++;
+        if (i + old < n) out[i] += 5;""",
+}
+
+
+def same_side_by_side(dev, call_of, body):
+    kernel = dev.compile(WOVEN.format(body)).woven
+    source = dev.array(np.random.default_rng(0).integers(1, 100, 32, dtype="int32"))
+    plain, woven = dev.zeros(32, "int32"), dev.zeros(32, "int32")
+    kernel[32](source, plain, 27, 5, local=32)
+    setting = Setting((8,), Variant((4,), interleaved=True))
+    launch_as(setting, Assumptions(), call_of(kernel, 32, source, woven, 27, 5))
+    return (plain.numpy() == woven.numpy()).all()
+
+
+@pytest.mark.parametrize("name", BODIES)
+def test_items_side_by_side_do_what_they_did_alone(dev, call_of, name):
+    assert same_side_by_side(dev, call_of, BODIES[name])
+
+
+names = st.sampled_from("abc")
+terms = st.sampled_from(["a", "b", "c", "k", "k", "1", "2", "i", "in[i]"])
+sums = st.builds("({} + {})".format, terms, terms)
+simple = st.one_of(
+    st.builds("{} = {} % 7;".format, st.sampled_from("abck"), sums),
+    st.builds("out[i] = (out[i] * 3 + {}) % 9973;".format, sums),
+    st.builds("{} % 2 && {}++;".format, sums, names),
+)
+statements = st.recursive(
+    simple,
+    lambda inner: st.one_of(
+        st.builds("if ({} % 2) {}".format, sums, inner),
+        st.builds("{{ int {} = 3; {} {} }}".format, names, inner, inner),
+        st.builds("for (int j = 0; j < {} % 4; j++) {{ {} {} }}".format, sums, inner, inner),
+        st.builds("for (int j = 0; j < 3; j++) {{ {} if ({} % 2) break; }}".format, inner, sums),
+    ),
+    max_leaves=6,
+)
+
+
+@settings(max_examples=int(os.environ.get("VARIANT_EXAMPLES", 10)))
+@given(st.lists(statements, min_size=3, max_size=6))
+def test_random_kernels_agree_side_by_side(dev, call_of, parts):
+    body = f"{GUARD} int a = 1, b = k, c = 0; {' '.join(parts)} out[i] += a + 10 * b + 100 * c;"
+    assert same_side_by_side(dev, call_of, body)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "int i = get_global_id(0); out[i]++; if (i >= n) return; out[i]++;",
+        "int i = get_global_id(0); again: if (out[i]++ < k) goto again;",
+    ],
+)
+def test_a_jump_after_an_effect_keeps_items_apart(dev, body):
+    assert not can_interleave(dev.compile(WOVEN.format(body)).woven.module.analysis, "woven")
