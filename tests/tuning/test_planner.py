@@ -36,12 +36,10 @@ def settle(kernel, launch):
 
 
 def variants_run(dev, launch):
-    seen = []
     with dev.profile() as profile:
         launch()
         dev.sync()
-    seen += [row.variant for row in profile.kernels.values()]
-    return seen
+    return [row.command.variant for row in profile.kernels.values()]
 
 
 def test_each_call_takes_effect_once_while_it_tunes(dev, favour, tmp_path):

@@ -89,8 +89,9 @@ def test_variants_are_clean_under_oclgrind(tmp_path):
     log = tmp_path / "oclgrind.log"
     test = f"{__file__}::test_exactly_the_requested_items_run_and_see_their_range"
     simulator = ["oclgrind", "--data-races", "--check-api", "--log", str(log)]
+    simulator += ["--build-options", "-D__builtin_assume=(void)"]  # Oclgrind lacks this hint.
     result = subprocess.run(
-        [*simulator, sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", test],
+        [*simulator, sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", test],
         env=os.environ | {"FOCL_DEVICE": "oclgrind", "VARIANT_EXAMPLES": "4"},
         capture_output=True,
         text=True,
