@@ -14,11 +14,14 @@ nor focl has seen. For a warm one, both sides have first run for two seconds.
 import gc
 import importlib
 import tempfile
+import threading
 import time
 import uuid
+from collections.abc import Callable
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from unittest.mock import patch
 
 import numpy as np
@@ -81,9 +84,9 @@ class Contest:
 
     name: str
     size: dict
-    example: object
-    ours: object
-    theirs: object
+    example: ModuleType
+    ours: Callable
+    theirs: Callable
 
     @classmethod
     def of(cls, name, size, dev, peer):
@@ -124,7 +127,7 @@ class Contest:
     @contextmanager
     def unseen_source(self):
         # A comment would not do: some drivers look a program up after preprocessing it.
-        novelty = f"kernel void unseen_{uuid.uuid4().hex}() {{}}\n"
+        novelty = f"kernel void unseen_{uuid.uuid4().hex}(int unused) {{}}\n"
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, self.example.KERNELS.name)
             path.write_text(self.example.KERNELS.read_text("utf-8-sig") + novelty, "utf-8")
@@ -133,7 +136,7 @@ class Contest:
 
 
 def _seconds(program, cache):
-    gc.collect()
+    _leave_nothing_running()
     with cache():
         start = time.perf_counter()
         result = program()
@@ -141,3 +144,11 @@ def _seconds(program, cache):
     # Freeing a large result takes a while, and is no part of computing it.
     del result
     return seconds
+
+
+def _leave_nothing_running():
+    """A build that focl's tuner began in the last run must not slow the peer down."""
+    for thread in threading.enumerate():
+        if not thread.daemon and thread is not threading.current_thread():
+            thread.join()
+    gc.collect()
