@@ -69,10 +69,13 @@ class Analysis:
 
     def buildable(self, source: Source | None = None) -> Source:
         """The program's text, or a rewrite of it, with any assertions in it doing nothing."""
-        blanks = [
-            f"#undef {name}\n#define {name}(...) ((void)0)\n" for name in sorted(self.assertions)
-        ]
-        return (source or self.source).prefixed("".join(blanks))
+        # OpenCL C 1.2 has no variadic macros. `sizeof` takes any number of arguments, as one comma
+        # expression, and has the compiler check them without running them.
+        blanks = dict.fromkeys(sorted(self.assertions), " (void)sizeof")
+        if "assert" in blanks and not self.checks_assertions:
+            blanks["assert"] = "(condition) ((void)0)"
+        lines = [f"#undef {name}\n#define {name}{blank}\n" for name, blank in blanks.items()]
+        return (source or self.source).prefixed("".join(lines))
 
     @cached_property
     def _code(self) -> str:

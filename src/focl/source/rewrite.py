@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 from focl.source.analysis import Analysis
 from focl.source.declarations import POINTER, Variable
-from focl.source.syntax import ATTRIBUTE, Node
+from focl.source.syntax import Node
 from focl.source.text import NotUnderstoodError, Source
 from focl.source.unit import Function, parameter_list
 
-_NOT_FOR_FUNCTIONS = re.compile(rf"{ATTRIBUTE.pattern}|\b(?:__)?(?:kernel|inline|static|extern)\b")
 # Directives whose effect outlasts the text around them.
 _LASTING = re.compile(r"^[ \t]*#\s*(?:undef|pragma\s+OPENCL).*", re.MULTILINE)
 # At one position, what closes there comes before what opens there, and both before a replacement.
@@ -54,6 +53,10 @@ class Rewrite:
     def replace(self, node: Node, text: str) -> None:
         """Put text in the place of a node and of any edits inside it."""
         self._replace(node.start, node.end, text)
+
+    def replace_start(self, node: Node, word: str, text: str) -> None:
+        """Put text in the place of the word that a node starts with."""
+        self._replace(node.start, node.start + len(word), text)
 
     def wrap(self, node: Node, before: str, after: str = "") -> None:
         """Put text around a node. A later wrap of the same node goes outside an earlier one."""
@@ -98,11 +101,8 @@ class Rewrite:
         if any(v.type.space == "local" and POINTER not in v.type.layers for v in kernel.variables):
             raise NotUnderstoodError(f"a call of {kernel.name}, which declares local memory")
         for declared in self._declarations(kernel.name):
-            head = declared.declaration.text[: declared.node.start - declared.declaration.start]
-            plain = " ".join(_NOT_FOR_FUNCTIONS.sub("", head).split())
-            self._replace(
-                declared.declaration.start, declared.node.end, f"static inline {plain} {name}"
-            )
+            head = f"static inline void {name}"
+            self._replace(declared.declaration.start, declared.node.end, head)
             body = declared.declaration.get("body")
             end = body.start if body else declared.declaration.end - 1
             self._replace(parameter_list(declared).end, end, " ")

@@ -1,17 +1,19 @@
 """A parsed program: its functions, and what each name in them refers to."""
 
+import bisect
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from focl.source import language
 from focl.source.declarations import FUNCTION, RECORDS, Type, Types, Variable
-from focl.source.syntax import QUALIFIER, Node, bare, parse, with_room_for_casts
+from focl.source.syntax import ATTRIBUTE, QUALIFIER, Node, bare, parse, with_room_for_casts
 from focl.source.text import Location, NotUnderstoodError, Source
 
 _DEFINES_A_TYPE = ("type_definition", *RECORDS)
 _NAMES = ("identifier", "type_identifier", "primitive_type")
-_SCOPES = ("compound_statement", "for_statement")
+_SCOPES = ("function_definition", "compound_statement", "for_statement")
+_STORAGE = re.compile(rf"{ATTRIBUTE.pattern}|\b(?:__)?(?:inline|static|extern)\b")
 
 
 class Function:
@@ -32,6 +34,27 @@ class Function:
     @property
     def returns(self) -> Type:
         return self.declared.type.element
+
+    @property
+    def result_type(self) -> str:
+        """The text that declares a variable for its result."""
+        if not self.returns.is_pointer:
+            return self.node["type"].text
+        return " ".join(
+            _STORAGE.sub("", self.header[: self.declared.node.start - self.node.start]).split()
+        )
+
+    def visible(self, name: str, node: Node) -> Variable | None:
+        """The variable of this function that a name would mean at a node."""
+        around = set(node.ancestors())
+        for variable in reversed(self.parameters + self.variables):
+            declared = variable.name == name and variable.node.end <= node.start
+            if (
+                declared
+                and next(n for n in variable.node.ancestors() if n.kind in _SCOPES) in around
+            ):
+                return variable
+        return None
 
     @cached_property
     def parameters(self) -> list[Variable]:
@@ -91,7 +114,11 @@ class Unit:
             self._add(node)
 
     def locate(self, node: Node) -> Location:
-        return self.source.locate(self.source.text.count("\n", 0, node.start) + 1)
+        return self.source.locate(bisect.bisect_left(self._line_ends, node.start) + 1)
+
+    @cached_property
+    def _line_ends(self) -> list[int]:
+        return [match.start() for match in re.finditer("\n", self.source.text)]
 
     @property
     def kernels(self) -> list[Function]:

@@ -1,0 +1,1 @@
+"""Assertions and bounds checks, written into a kernel and reported from its failure record."""

@@ -1,0 +1,158 @@
+"""A kernel with its assertions written out and, for debug mode, its accesses checked."""
+
+from importlib import resources
+from typing import NamedTuple
+
+from focl.source import language
+from focl.source.analysis import Analysis
+from focl.source.checks import assertions
+from focl.source.checks.accesses import Access, Way, accesses
+from focl.source.checks.bounds import Bounds
+from focl.source.checks.escapes import Escapes
+from focl.source.checks.formats import Format
+from focl.source.checks.report import MAX_CALLERS, MAX_VALUES, Legend, Site
+from focl.source.rewrite import Rewrite
+from focl.source.shifted import shift
+from focl.source.syntax import Node
+from focl.source.text import Location, NotUnderstoodError, Source
+from focl.source.unit import Function, first_error
+
+
+class Unchecked(NamedTuple):
+    """An access whose array the analysis cannot name."""
+
+    location: Location
+    text: str
+
+
+class Instrumented(NamedTuple):
+    """The kernel keeps its name, and has these parameters after its own:
+
+    1. if shifted, a `ulong` byte offset for each global or constant pointer;
+    2. the failure record, and a `uint` that identifies the launch;
+    3. with bounds, a `ulong` size in bytes for each pointer.
+    """
+
+    source: Source
+    legend: Legend
+    unchecked: list[Unchecked]
+
+
+def instrument(
+    analysis: Analysis, kernel_name: str, *, bounds: bool, shifted: bool = False
+) -> Instrumented:
+    """Raises one of the analysis's `OBSTACLES` if it cannot, and `CompileError` on a misuse."""
+    rewrite = Rewrite(analysis, kernel_name)
+    for function in rewrite.functions:
+        if function.node.broken:
+            raise NotUnderstoodError(
+                f"the syntax at {rewrite.unit.locate(first_error(function.node))}"
+            )
+    if shifted:
+        shift(rewrite)
+    live = analysis.assertions if analysis.checks_assertions else frozenset()
+    return _Instrumenter(rewrite, live, bounds).run()
+
+
+class _Instrumenter:
+    def __init__(self, rewrite: Rewrite, live: frozenset[str], bounded: bool) -> None:
+        self._rewrite = rewrite
+        self._unit = unit = rewrite.unit
+        self._legend = Legend()
+        self._bounds = Bounds(rewrite, self._legend) if bounded else None
+        functions = rewrite.functions
+        self._assertions = {
+            f: [c for c in f.calls if c["function"].text in live] for f in functions
+        }
+        self._accesses = {f: accesses(unit, f) if bounded else [] for f in functions}
+        waiting = [f for f in functions if any(map(_is_barrier, f.calls))]
+        self._collective = unit.leading_to(waiting, rewrite.kernel)
+
+    def run(self) -> Instrumented:
+        rewrite = self._rewrite
+        self._declare_state()
+        checking = [f for f in rewrite.functions if self._assertions[f] or self._checks(f)]
+        fallible = rewrite.thread(checking, "focl_state *focl", "focl")
+        if self._bounds:
+            self._bounds.declare()
+        for function in rewrite.functions:
+            self._pass_bounds(function)
+            if function in fallible:
+                self._add_checks(function, fallible)
+        return Instrumented(rewrite.source().prefixed(_prelude()), self._legend, self._unchecked())
+
+    def _declare_state(self) -> None:
+        rewrite, kernel = self._rewrite, self._rewrite.kernel
+        rewrite.add_parameter(kernel.name, "__global focl_record *focl_failure, uint focl_launch")
+        if self._collective:
+            rewrite.on_entry(kernel, "__local uint focl_group_failed;")
+            flag, skips = "&focl_group_failed", "focl_group_skips(focl)"
+        else:
+            flag, skips = "0", "focl_failure->claimed"
+        state = f"{{focl_failure, {flag}, focl_launch, false, false}}"
+        rewrite.on_entry(kernel, f"focl_state focl_item = {state}, *focl = &focl_item;")
+        rewrite.on_entry(kernel, f"if ({skips}) return;")
+
+    def _checks(self, function: Function) -> list[Access]:
+        return [a for a in self._accesses[function] if a.checkable and a.way is not Way.ARGUMENT]
+
+    def _pass_bounds(self, function: Function) -> None:
+        for access in self._accesses[function]:
+            if self._bounds and access.way is Way.ARGUMENT:
+                self._bounds.pass_on(access, function.parameters)
+
+    def _add_checks(self, function: Function, fallible: set[Function]) -> None:
+        calls = [c for c in function.calls if not fallible.isdisjoint(self._unit.callees(c))]
+        checks = self._checks(function)
+        # A collective helper's failure is met by the whole group right after the call.
+        may_fail = [call for call in calls if not self._is_collective(call)]
+        may_fail += [*self._assertions[function], *(access.node for access in checks)]
+        barriers = [call for call in function.calls if self._is_collective(call)]
+        escapes = Escapes(self._rewrite, function, may_fail, barriers)
+        for call in calls:
+            self._check_call(call, function, escapes)
+        for access in checks:
+            if self._bounds:
+                site = self._site(access.node, function)
+                self._bounds.check(access, function.parameters, site, escapes.jump(access.node))
+        for call in reversed(self._assertions[function]):
+            message = assertions.message_of(call, self._unit.locate(call))
+            site = self._site(call, function, message)
+            assertions.write_out(self._rewrite, call, message, site, escapes.jump(call))
+        escapes.finish()
+
+    def _check_call(self, call: Node, caller: Function, escapes: Escapes) -> None:
+        """Stop as soon as a helper has failed, before anything is done with its result."""
+        site = self._site(call, caller)
+        if self._is_collective(call):
+            check = f"focl_unwind(focl, {site}); {escapes.meet}"
+        else:
+            check = f"if (focl->failed) {{ focl_unwind(focl, {site}); {escapes.jump(call)}; }}"
+        results = {callee.result_type for callee in self._unit.callees(call)}
+        if results == {"void"}:
+            self._rewrite.wrap(call, "({ ", f"; {check} }})")
+            return
+        result = results.pop() if len(results) == 1 else f"__typeof__({self._rewrite.text(call)})"
+        self._rewrite.wrap(call, f"({{ {result} focl_{site} = ", f"; {check} focl_{site}; }})")
+
+    def _is_collective(self, call: Node) -> bool:
+        return _is_barrier(call) or not self._collective.isdisjoint(self._unit.callees(call))
+
+    def _site(self, node: Node, function: Function, message: Format | None = None) -> int:
+        return self._legend.site(Site(self._unit.locate(node), function.name, message))
+
+    def _unchecked(self) -> list[Unchecked]:
+        nodes = [a.node for found in self._accesses.values() for a in found if not a.checkable]
+        return [
+            Unchecked(self._unit.locate(node), " ".join(node.text.split()))
+            for node in sorted(nodes, key=lambda node: node.start)
+        ]
+
+
+def _is_barrier(call: Node) -> bool:
+    return language.builtin(call["function"].text) is language.Builtin.BARRIER
+
+
+def _prelude() -> str:
+    capacities = f"#define FOCL_MAX_CALLERS {MAX_CALLERS}\n#define FOCL_MAX_VALUES {MAX_VALUES}\n"
+    return capacities + resources.files(__package__).joinpath("prelude.cl").read_text("utf-8")
