@@ -22,6 +22,7 @@ from focl.source.text import Source
 from focl.tuning.sizes import Sizes
 
 if TYPE_CHECKING:
+    from focl.runtime.checking.checker import Checker
     from focl.runtime.engine import Engine
 
 _log = logging.getLogger("focl.build")
@@ -43,6 +44,7 @@ class Module:
         plain = self.analysis.buildable()
         self.build = self.compile(plain, quiet=False)
         self.log = explain(self.build.log, plain)
+        self._checker = self._make_checker()
 
     def compile(self, source: Source, *, quiet: bool = True) -> Build:
         """Build this program, or a rewrite of it, with its options. Safe on any thread."""
@@ -63,7 +65,10 @@ class Module:
     def kernel(self, name: str) -> Kernel:
         with self._lock:
             if name not in self._kernels:
-                self._kernels[name] = Kernel(self, name)
+                kernel = Kernel(self, name)
+                if self._checker:
+                    self._checker.install(kernel)
+                self._kernels[name] = kernel
             return self._kernels[name]
 
     @cached_property
@@ -91,6 +96,13 @@ class Module:
             return False
         facts = self.analysis.facts(kernel)
         return facts.may_write(index) if facts.understood else not declaration.const
+
+    def _make_checker(self) -> "Checker | None":
+        if not (self.config.debug or self.analysis.checks_assertions):
+            return None
+        from focl.runtime.checking.checker import Checker  # Most programs never need it loaded.
+
+        return Checker(self)
 
     def _check_device(self) -> None:
         info = self.engine.info

@@ -1,14 +1,27 @@
 """`assert` and `assertf`, written out."""
 
+import contextlib
+
 from focl.errors import CompileError
+from focl.source.analysis import Analysis
 from focl.source.checks.formats import Format, conversions, string_value
 from focl.source.checks.report import MAX_VALUES
 from focl.source.rewrite import Rewrite
 from focl.source.syntax import Node
-from focl.source.text import Location
+from focl.source.text import Location, NotUnderstoodError
 from focl.source.unit import arguments
 
 _STRINGS = ("string_literal", "concatenated_string")
+
+
+def validate(analysis: Analysis) -> None:
+    """Raise `CompileError` for a misused assertion in any function."""
+    with contextlib.suppress(NotUnderstoodError):  # Each kernel reports that for itself.
+        unit = analysis.unit
+        calls = (call for each in unit.functions.values() for f in each for call in f.calls)
+        for call in calls:
+            if call["function"].text in analysis.assertions and not call.broken:
+                message_of(call, unit.locate(call))
 
 
 def message_of(call: Node, where: Location) -> Format:

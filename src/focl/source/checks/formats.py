@@ -44,10 +44,10 @@ def _formatted(flags: str, letter: str, value: np.generic) -> str:
     if letter in "aA":
         return float(value.item()).hex()
     if letter in "fFeEgG":
-        return f"%{flags}{letter}" % value.item()
+        return f"%{flags}{letter}" % float(value.item())
     if isinstance(value, np.floating):
         return str(value)
     if letter in "diu":
-        return f"%{flags}d" % value.item()
+        return f"%{flags}d" % int(value.item())
     bits = int(value.item()) % (1 << 8 * value.itemsize)
     return {"c": chr(bits % 256), "p": hex(bits)}.get(letter) or f"%{flags}{letter}" % bits

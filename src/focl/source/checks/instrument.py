@@ -28,14 +28,16 @@ class Unchecked(NamedTuple):
 class Instrumented(NamedTuple):
     """The kernel keeps its name, and has these parameters after its own:
 
-    1. if shifted, a `ulong` byte offset for each global or constant pointer;
-    2. the failure record, and a `uint` that identifies the launch;
-    3. with bounds, a `ulong` size in bytes for each pointer.
+    1. the failure record, and a `uint` that identifies the launch;
+    2. if it takes its range, a `ulong8` of four sizes and four offsets;
+    3. if shifted, a `ulong` byte offset for each global or constant pointer;
+    4. with bounds, a `ulong` size in bytes for each pointer.
     """
 
     source: Source
     legend: Legend
     unchecked: list[Unchecked]
+    takes_range: bool
 
 
 def instrument(
@@ -48,18 +50,36 @@ def instrument(
             raise NotUnderstoodError(
                 f"the syntax at {rewrite.unit.locate(first_error(function.node))}"
             )
+    live = analysis.assertions if analysis.checks_assertions else frozenset()
+    instrumenter = _Instrumenter(rewrite, live, bounds)
+    instrumenter.declare_state()
+    facts = analysis.facts(kernel_name)
+    if takes_range := facts.reshapeable and facts.reads_range:
+        _pass_range(rewrite)
     if shifted:
         shift(rewrite)
-    live = analysis.assertions if analysis.checks_assertions else frozenset()
-    return _Instrumenter(rewrite, live, bounds).run()
+    instrumenter.add_checks()
+    source = rewrite.source().prefixed(_prelude())
+    return Instrumented(source, instrumenter.legend, instrumenter.unchecked(), takes_range)
+
+
+def _pass_range(rewrite: Rewrite) -> None:
+    """Have the kernel see the range that was asked for, even if it is launched in parts."""
+    calls = list(rewrite.calls("get_global_size", "get_global_offset"))
+    rewrite.add_parameter(rewrite.kernel.name, "ulong8 focl_range")
+    rewrite.thread((function for _, function in calls), "ulong8 focl_range", "focl_range")
+    for call, _ in calls:
+        rewrite.replace(call["function"], "focl_along")
+        is_size = call["function"].text == "get_global_size"
+        rewrite.add_argument(call, "focl_range.lo" if is_size else "focl_range.hi")
 
 
 class _Instrumenter:
     def __init__(self, rewrite: Rewrite, live: frozenset[str], bounded: bool) -> None:
         self._rewrite = rewrite
         self._unit = unit = rewrite.unit
-        self._legend = Legend()
-        self._bounds = Bounds(rewrite, self._legend) if bounded else None
+        self.legend = Legend()
+        self._bounds = Bounds(rewrite, self.legend) if bounded else None
         functions = rewrite.functions
         self._assertions = {
             f: [c for c in f.calls if c["function"].text in live] for f in functions
@@ -68,9 +88,8 @@ class _Instrumenter:
         waiting = [f for f in functions if any(map(_is_barrier, f.calls))]
         self._collective = unit.leading_to(waiting, rewrite.kernel)
 
-    def run(self) -> Instrumented:
+    def add_checks(self) -> None:
         rewrite = self._rewrite
-        self._declare_state()
         checking = [f for f in rewrite.functions if self._assertions[f] or self._checks(f)]
         fallible = rewrite.thread(checking, "focl_state *focl", "focl")
         if self._bounds:
@@ -78,10 +97,9 @@ class _Instrumenter:
         for function in rewrite.functions:
             self._pass_bounds(function)
             if function in fallible:
-                self._add_checks(function, fallible)
-        return Instrumented(rewrite.source().prefixed(_prelude()), self._legend, self._unchecked())
+                self._check_function(function, fallible)
 
-    def _declare_state(self) -> None:
+    def declare_state(self) -> None:
         rewrite, kernel = self._rewrite, self._rewrite.kernel
         rewrite.add_parameter(kernel.name, "__global focl_record *focl_failure, uint focl_launch")
         if self._collective:
@@ -101,7 +119,7 @@ class _Instrumenter:
             if self._bounds and access.way is Way.ARGUMENT:
                 self._bounds.pass_on(access, function.parameters)
 
-    def _add_checks(self, function: Function, fallible: set[Function]) -> None:
+    def _check_function(self, function: Function, fallible: set[Function]) -> None:
         calls = [c for c in function.calls if not fallible.isdisjoint(self._unit.callees(c))]
         checks = self._checks(function)
         # A collective helper's failure is met by the whole group right after the call.
@@ -139,9 +157,9 @@ class _Instrumenter:
         return _is_barrier(call) or not self._collective.isdisjoint(self._unit.callees(call))
 
     def _site(self, node: Node, function: Function, message: Format | None = None) -> int:
-        return self._legend.site(Site(self._unit.locate(node), function.name, message))
+        return self.legend.site(Site(self._unit.locate(node), function.name, message))
 
-    def _unchecked(self) -> list[Unchecked]:
+    def unchecked(self) -> list[Unchecked]:
         nodes = [a.node for found in self._accesses.values() for a in found if not a.checkable]
         return [
             Unchecked(self._unit.locate(node), " ".join(node.text.split()))

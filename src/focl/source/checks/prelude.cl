@@ -55,6 +55,10 @@ static inline bool focl_group_skips(focl_state *state) {
     return focl_meet(state);
 }
 
+static inline size_t focl_along(uint dimension, ulong4 extents) {
+    return dimension == 0 ? extents.x : dimension == 1 ? extents.y : dimension == 2 ? extents.z : extents.w;
+}
+
 // Notes a value with its size, and whether it is a float (16) and signed (32).
 #define FOCL_NOTE(slot, expression) { \
     typedef __typeof__(+(expression)) focl_type; \
