@@ -34,26 +34,26 @@ WARM_UP_SECONDS = 2
 # What the examples' `problem` functions take: small, large for a CPU, and large for a GPU.
 SIZES = {
     "lattice_boltzmann": {
-        "nx": (211, 1201, 3001),
-        "ny": (83, 499, 1499),
-        "steps": (200, 30, 1500),
+        "nx": (211, 601, 3001),
+        "ny": (83, 251, 1499),
+        "steps": (50, 100, 1500),
     },
-    "nbody": {"n": (503, 5003, 50_021), "steps": (40, 4, 50)},
+    "nbody": {"n": (503, 2003, 50_021), "steps": (40, 50, 50)},
     "image_pipeline": {
-        "count": (11, 9, 53),
-        "width": (487, 1475, 2463),
-        "height": (195, 1679, 2527),
+        "count": (11, 23, 53),
+        "width": (487, 981, 2463),
+        "height": (195, 1043, 2527),
     },
     "conjugate_gradients": {"side": (17, 53, 131)},
     "kmeans": {
         "n": (20_011, 200_003, 4_000_037),
         "dims": (13, 23, 23),
         "k": (7, 19, 19),
-        "rounds": (10, 5, 30),
+        "rounds": (10, 30, 30),
     },
     "monte_carlo": {
-        "volatilities": (3, 3, 9),
-        "paths": (10_007, 30_011, 5_000_011),
+        "volatilities": (3, 9, 9),
+        "paths": (10_007, 20_011, 5_000_011),
         "days": (21, 252, 252),
     },
 }
