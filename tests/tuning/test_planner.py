@@ -30,7 +30,9 @@ def settle(kernel, launch):
     """Launch until the tuner is done, and return how often."""
     for launches in range(1, 200_000):
         launch()
-        if launches % 64 == 0 and [trial.state for trial in kernel.tunings[0].history[-1:]] == ["run"]:
+        if launches % 64 == 0 and [trial.state for trial in kernel.tunings[0].history[-1:]] == [
+            "run"
+        ]:
             return launches
     raise AssertionError("the tuner never settled")
 
@@ -144,7 +146,9 @@ def test_a_faulty_variant_never_touches_the_users_data(dev, favour, monkeypatch,
     compile_source = families._compile
 
     def corrupt(module, source):
-        return compile_source(module, source._replace(text=source.text.replace(f"] {fault[0]}", f"] {fault[1]}")))
+        return compile_source(
+            module, source._replace(text=source.text.replace(f"] {fault[0]}", f"] {fault[1]}"))
+        )
 
     monkeypatch.setattr(families, "_compile", corrupt)
     add = dev.compile("kernel void add(global int *y) { y[get_global_id(0)] += 1; }").add
@@ -188,7 +192,9 @@ def test_launches_behind_a_user_event_do_not_wait(dev, eager):
 
 def test_a_kernel_that_sees_its_groups_runs_as_written(dev, favour):
     favour("groups", "blocks")
-    own = dev.compile("kernel void own(global int *y) { y[get_global_id(0)] = get_local_id(0); }").own
+    own = dev.compile(
+        "kernel void own(global int *y) { y[get_global_id(0)] = get_local_id(0); }"
+    ).own
     assert own[1024].tune(dev.zeros(1024, "int32")).variant == "as written"
     assert own.tunings == []
 

@@ -56,26 +56,26 @@ class Candidates:
 
     def _on_gpu(self, best: Setting) -> Runs:
         if best.variant:
-            yield from self._shapes(best)
             yield from self._more_or_fewer_items(best, best.variant)
             yield from self._fewer_resident(best)
+            yield from self._shapes(best)
             yield from self._toggles(best, best.variant)
             return
         usual = usual_group(self._size, self._target)
-        plain = Setting(best.local or usual)
-        yield [plain]
+        local = best.local or usual
+        yield [Setting(usual)]
         if len(usual) > 1:
             yield [Setting(_swapped(usual_group(_swapped(self._size), self._target)))]
-        yield from self._shapes(plain)
         # A tall group has won where neighbours in memory lie along the second axis.
-        local = plain.local or usual
-        swapped = len(local) > 1 and local[1] > 4 * local[0]
-        variant = Variant(self._ones, swapped=swapped)
-        first = Setting(self._usual(variant) if len(local) > 1 else local, variant)
+        variant = Variant(self._ones, swapped=len(local) > 1 and local[1] > 4 * local[0])
+        first = Setting(self._usual(variant), variant)
         yield from self._more_or_fewer_items(first, variant)
         yield [first]
         yield from self._fewer_resident(first)
         yield from self._toggles(first, variant)
+        # Shapes are judged best with a mask, since a tail leaves most of a GPU idle.
+        yield from self._shapes(first)
+        yield from self._shapes(Setting(local))
 
     def _on_cpu(self, best: Setting) -> Runs:
         if best.variant:

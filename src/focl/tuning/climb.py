@@ -31,6 +31,8 @@ class Climb(Generic[S]):
             origin = self.best
             for direction in directions(origin):
                 self._follow(direction, self.times[origin])
+                if self.best != origin:
+                    break
 
     def _follow(self, direction: Sequence[S], quickest: float) -> None:
         for setting in direction:

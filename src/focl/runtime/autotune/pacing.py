@@ -18,6 +18,11 @@ class Pacer:
         self._awaited: deque[int] = deque()
         self._given_up = False
 
+    @property
+    def is_level(self) -> bool:
+        """Whether the device has caught up with every timed launch."""
+        return not self._awaited
+
     def sent(self, launch: int) -> None:
         self._awaited.append(launch)
 

@@ -17,7 +17,6 @@ from focl.runtime.kernels.geometry import round_up
 from focl.runtime.kernels.site import Call
 from focl.runtime.memory import on_device, transfer
 from focl.runtime.memory.region import Allocation, Region
-from focl.runtime.queues.timings import Reader
 from focl.tuning.tiling import Box
 from focl.units import format_bytes
 
@@ -131,9 +130,7 @@ class Comparer:
             ]
             self._builds[element] = Build(self._engine.context, "\n".join([*lines, _COMPARE]), [])
 
-    def start(
-        self, call: Call, expected: Scratch, actual: Scratch, reader: Reader | None = None
-    ) -> "Comparison":
+    def compare(self, call: Call, expected: Scratch, actual: Scratch) -> Outcome:
         findings = _spare(self._engine, 2)
         on_device.fill(findings, b"\0", "")
         group = min(256, self._engine.device.target.largest_group)
@@ -145,25 +142,11 @@ class Comparer:
                 entry = Entry(self._builds[element].kernel("compare"), [])
                 step = entry.step(box, (*pair, *numbers, findings))
                 accesses = [(pair[0], False), (pair[1], False), (findings, True)]
-                call.stream.submit(Command("kernel", ""), accesses, [step], (), reader)
-        return Comparison(findings)
-
-
-class Comparison:
-    """The result of a comparison, on its way to the host."""
-
-    def __init__(self, findings: Region) -> None:
-        self._found = np.zeros(2, np.uint8)
-        self._fence = transfer.start(Command("read", ""), findings, self._found)
+                call.stream.submit(Command("kernel", ""), accesses, [step])
+        found = np.zeros(2, np.uint8)
+        transfer.start(Command("read", ""), findings, found).wait()
         findings.free()
-
-    def outcome(self) -> Outcome | None:
-        """None until the device has got that far."""
-        return self.wait() if self._fence.is_reached() else None
-
-    def wait(self) -> Outcome:
-        self._fence.wait()
-        differed, substantial = self._found
+        differed, substantial = found
         return Outcome.DIFFERED if differed else Outcome.MATCHED if substantial else Outcome.BLANK
 
 

@@ -72,8 +72,8 @@ class _Search:
             seconds = self._time(setting, self._actual)
             if math.isfinite(seconds) and claim not in workshop.outcomes:
                 workshop.comparer.build()
-                comparison = workshop.comparer.start(self._call, self._expected, self._actual)
-                workshop.outcomes[claim] = comparison.wait()
+                outcome = workshop.comparer.compare(self._call, self._expected, self._actual)
+                workshop.outcomes[claim] = outcome
         except Error as error:
             workshop.note_dropped(setting, error)
             return math.inf

@@ -65,8 +65,10 @@ class Workload:
     def launch(self, call: Call) -> None:
         policy = self._policy
         self._pacer.hold(call.stream, self._launches, policy.lead, policy.seconds)
+        self._workshop.examine(call)
         with call.stream.engine.lock:
-            started = perf_counter()
+            # While the device has work, the host's time is not missed.
+            started, device_waits = perf_counter(), self._pacer.is_level
             self._count(call)
             if not self._workshop.holds_for(*call.values):
                 self._note_misfit(call)
@@ -75,7 +77,7 @@ class Workload:
                 call.submit(plan, max(self._untimed_until - self._launches, 0))
             else:
                 self._launch_timed(call)
-            if policy.state is State.ADAPT:
+            if device_waits and policy.state is State.ADAPT:
                 self._budget.spend(perf_counter() - started)
 
     def tuning(self) -> Tuning:
@@ -137,7 +139,7 @@ class Workload:
         return plan
 
     def _launch_timed(self, call: Call) -> None:
-        step = self._policy.step(partial(self._prepare, call))
+        step = self._policy.step(self._prepare)
         self._untimed_until = self._launches + step.untimed
         try:
             if plan := self._plan(call, step.setting):
@@ -171,15 +173,12 @@ class Workload:
         report(seconds * scale)
         self._store_progress()
 
-    def _prepare(self, call: Call, setting: Setting) -> Readiness:
+    def _prepare(self, setting: Setting) -> Readiness:
         workshop = self._workshop
-        if setting.variant and not workshop.holds_for(*call.values):
-            return Readiness.PENDING
-        readiness = workshop.prepare(call, setting)
         if workshop.blames_constants(setting) and not self._policy.best.variant:
             self._workshop = self.workshop_for(workshop.assumptions._replace(constants=()))
             return Readiness.PENDING
-        return readiness
+        return workshop.prepare(setting)
 
     def _note_misfit(self, call: Call) -> None:
         """Assume less from now on, or start afresh, unless this launch is a rare exception."""

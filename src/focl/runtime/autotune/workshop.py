@@ -3,18 +3,19 @@
 import logging
 import math
 from collections.abc import Hashable
+from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple
 
 from focl.driver.build import Build
 from focl.errors import Error
-from focl.profiling.records import Timing
 from focl.runtime.autotune import background
 from focl.runtime.autotune.assumptions import guard_for
 from focl.runtime.autotune.families import Family, variant_plan
-from focl.runtime.autotune.scratch import Comparer, Comparison, Outcome, scratch_copy
+from focl.runtime.autotune.scratch import Comparer, Outcome, scratch_copy
 from focl.runtime.kernels.entry import Entry
 from focl.runtime.kernels.site import Call, Plan
+from focl.runtime.queues.waiting import deadline_after
 from focl.source.variants import Assumptions
 from focl.tuning.budget import Budget
 from focl.tuning.policy import Readiness
@@ -26,7 +27,8 @@ if TYPE_CHECKING:
 _log = logging.getLogger("focl.tuning")
 
 _PLANS_KEPT = 32
-# What a first build is expected to take from the kernel's own cores.
+_LONGEST_WAIT = 10.0
+# What a build is expected to take from the kernel's own cores.
 _CPU_BUILD_SECONDS = 0.1
 
 
@@ -50,8 +52,8 @@ class Workshop:
         self._budget = budget
         self._on_cpu = kernel.engine.device.target.is_cpu
         self._built: dict[Hashable, Built | None] = {None: Built(kernel.module.build, kernel.entry)}
-        self._comparisons: dict[Hashable, Comparison] = {}
-        self._launchable: dict[Setting, bool] = {}
+        self._readiness = {family.plain: Readiness.READY}
+        self._to_examine: list[Setting] = []
 
     def built(self, setting: Setting) -> Built | None:
         return self._built.get(self.family.code(setting))
@@ -88,42 +90,34 @@ class Workshop:
                 self._built[code] = built
         return self._built[code] is not None
 
-    def prepare(self, call: Call, setting: Setting) -> Readiness:
+    def prepare(self, setting: Setting) -> Readiness:
         """Take the next step towards a trial of the setting, without waiting for anything."""
+        if setting in self._readiness:
+            return self._readiness[setting]
+        if not self._has_tools(setting):
+            if not self._on_cpu or self._budget.affords(_CPU_BUILD_SECONDS):
+                background.builds.offer(partial(self._build_aside, setting))
+        elif not self.built(setting):
+            return Readiness.DROPPED
+        elif not self._to_examine and self._budget.affords(self._stall(setting)):
+            self._to_examine.append(setting)
+        return Readiness.PENDING
+
+    def examine(self, call: Call) -> None:
+        """Settle whether a built setting is fit for trials. Call without the lock: it may wait."""
+        if not self._to_examine or not self.holds_for(*call.values) or call.stream.engine.gated:
+            return
         try:
-            return self._prepare(call, setting)
+            setting = self._to_examine.pop()
+        except IndexError:  # Another thread has taken it.
+            return
+        try:
+            fit = self._can_launch(call, setting) and self._matches(call, setting)
         except Error as error:
             self.note_dropped(setting, error)
-            return Readiness.DROPPED
-
-    def can_launch(self, call: Call, setting: Setting) -> bool:
-        """Only a launch shows what a driver accepts, so a doubtful variant runs on no items."""
-        built, plan = self.built(setting), self.plan(call, setting)
-        if not built or not plan:
-            return False
-        group = math.prod(plan.command.local or ())
-        if setting.variant and (setting.resident or group > built.entry.resources.largest_group):
-            nothing = (0,) * len(call.site.size)
-            empty = variant_plan(call.site, setting, built.entry, self.assumptions, nothing)
-            call.rehearse(empty, call.values)
-        return True
-
-    def _prepare(self, call: Call, setting: Setting) -> Readiness:
-        claim = self.family.claim(setting)
-        if setting not in self._launchable:
-            if self._on_cpu and not self._budget.affords(self._compile_cost(setting)):
-                return Readiness.PENDING
-            if self.family.code(setting) not in self._built or (claim and not self.comparer.ready):
-                background.builds.offer(lambda: self._build_aside(setting))
-                return Readiness.PENDING
-            self._launchable[setting] = self.can_launch(call, setting)
-            if self._on_cpu and not setting.variant:
-                self._budget.spend(_CPU_BUILD_SECONDS)  # PoCL compiles each new shape.
-        if not self._launchable[setting]:
-            return Readiness.DROPPED
-        if claim not in self.outcomes and not self._verify(call, setting, claim):
-            return Readiness.PENDING
-        return Readiness.READY if self.vouches_for(setting) else Readiness.DROPPED
+            fit = False
+        self._budget.spend(self._stall(setting))
+        self._readiness[setting] = Readiness.READY if fit else Readiness.DROPPED
 
     def vouches_for(self, setting: Setting) -> bool:
         outcome = self.outcomes.get(self.family.claim(setting))
@@ -135,8 +129,14 @@ class Workshop:
         differed = self.outcomes.get(self.family.claim(setting)) is Outcome.DIFFERED
         return differed and bool(self.assumptions.constants)
 
-    def _compile_cost(self, setting: Setting) -> float:
-        return 0 if setting.variant and self.built(setting) else _CPU_BUILD_SECONDS
+    def _has_tools(self, setting: Setting) -> bool:
+        needs_comparer = self.family.claim(setting) is not None and not self.comparer.ready
+        return self.family.code(setting) in self._built and not needs_comparer
+
+    def _stall(self, setting: Setting) -> float:
+        """PoCL compiles each new shape of a built kernel in the queue, and no timing shows it."""
+        is_new_shape = self.family.claim(setting) is None and setting != self.family.plain
+        return _CPU_BUILD_SECONDS if self._on_cpu and is_new_shape else 0.0
 
     def _build_aside(self, setting: Setting) -> None:
         started = perf_counter()
@@ -145,36 +145,37 @@ class Workshop:
             self.comparer.build()
         except Error as error:
             self.note_dropped(setting, error)
-            self._launchable[setting] = False
-        if self._on_cpu:
-            # The build takes one of the kernel's cores, and PoCL then stops the queue to finish it.
+            self._readiness[setting] = Readiness.DROPPED
+        if self._on_cpu:  # The build has had one of the kernel's cores.
             units = self._kernel.engine.device.target.compute_units
-            self._budget.spend((perf_counter() - started) * (1 / units + 1 / 2))
+            self._budget.spend((perf_counter() - started) / units)
 
-    def _verify(self, call: Call, setting: Setting, claim: Hashable) -> bool:
-        """Start or poll the comparison with the plain kernel. Returns whether it has ended."""
-        if claim in self._comparisons:
-            if outcome := self._comparisons[claim].outcome():
-                self.outcomes[claim] = outcome
-                del self._comparisons[claim]
-            return outcome is not None
+    def _can_launch(self, call: Call, setting: Setting) -> bool:
+        """Only a launch shows what a driver accepts, so a doubtful variant runs on no items."""
+        built, plan = self.built(setting), self.plan(call, setting)
+        if not built or not plan:
+            return False
+        group = math.prod(plan.command.local or ())
+        if setting.variant and (setting.resident or group > built.entry.resources.largest_group):
+            nothing = (0,) * len(call.site.size)
+            empty = variant_plan(call.site, setting, built.entry, self.assumptions, nothing)
+            call.rehearse(empty, call.values)
+        return True
+
+    def _matches(self, call: Call, setting: Setting) -> bool:
+        claim = self.family.claim(setting)
         plain, plan = self.plan(call, self.family.plain), self.plan(call, setting)
-        # Behind a user event, scratch memory could be held for ever.
-        if plain and plan and not self._kernel.engine.gated:
+        if claim not in self.outcomes and plain and plan:
+            # Drivers wait for the queue when memory is allocated or read. Once the user's work is
+            # out of the way, the clock shows what the comparison itself costs.
+            call.stream.drain(deadline_after(_LONGEST_WAIT))
+            started = perf_counter()
             with scratch_copy(call) as expected, scratch_copy(call) as actual:
-                call.rehearse(plain, expected.values, self._charge)
-                call.rehearse(plan, actual.values, self._charge)
-                self._comparisons[claim] = self.comparer.start(
-                    call, expected, actual, self._charge_with_copies
-                )
-        return False
-
-    def _charge(self, timing: Timing, times: int = 1) -> None:
-        self._budget.spend(times * min(max(timing.end - timing.start, 0) * 1e-9, 60))
-
-    def _charge_with_copies(self, timing: Timing) -> None:
-        """Each of the two copies moved as many bytes as their comparison did."""
-        self._charge(timing, times=3)
+                call.rehearse(plain, expected.values)
+                call.rehearse(plan, actual.values)
+                self.outcomes[claim] = self.comparer.compare(call, expected, actual)
+            self._budget.spend(perf_counter() - started)
+        return self.vouches_for(setting)
 
     def note_dropped(self, setting: Setting, error: Error) -> None:
         _log.debug("%s: dropped %s: %s", self._kernel.name, setting, error)
