@@ -3,9 +3,9 @@ import pytest
 import focl
 from focl.config.thresholds import Thresholds
 from focl.runtime.autotune import search, workload
-from focl.runtime.autotune.ledger import Finding
 from focl.runtime.kernels import geometry
 from focl.runtime.kernels.site import Site
+from focl.tuning.policy import Progress
 
 EAGER = Thresholds(warm_up_seconds=0, launch_bound=0, budget=1e9, sample_every=4)
 
@@ -50,6 +50,6 @@ def force(eager, call_of):
         tuned = kernel.planner._workload(call)
         workshop = tuned.workshop_for(tuned.family.observe(call))
         assert workshop.build(setting)
-        tuned.install(workshop, Finding(setting, workshop.assumptions, 2.0, 1e-9, True))
+        tuned.install(workshop, Progress(setting, 2.0, 1e-9, settled=True))
 
     return install

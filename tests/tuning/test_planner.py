@@ -212,7 +212,8 @@ def test_printf_happens_once_for_each_call(script):
         """
         import focl
         dev = focl.device()
-        say = dev.compile('kernel void say(int n) { if (!get_global_id(0)) printf("%d\\\\n", n); }').say
+        source = 'kernel void say(int n) { if (!get_global_id(0)) printf("%d ", n); }'
+        say = dev.compile(source).say
         say[1009].tune(-1)
         for n in range(400):
             say[1009](n)

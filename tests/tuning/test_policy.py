@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from focl.config.thresholds import Thresholds
 from focl.tuning.budget import Budget
 from focl.tuning.climb import Climb
-from focl.tuning.policy import Policy, Readiness, State
+from focl.tuning.policy import Policy, Progress, Readiness, State
 
 MS = 1e-3
 
@@ -156,10 +156,19 @@ def test_impossible_times_are_not_believed(impossible):
     assert (policy.state, policy.best) == (State.RUN, 0)
 
 
+def test_short_runs_add_up_to_a_search():
+    progress = Progress(0)
+    for _ in range(12):
+        simulation = Simulation(lambda setting, _: valley(setting))
+        simulation.policy.resume(progress)
+        progress = simulation.run(40).progress
+    assert (progress.best, progress.settled) == (4, True)
+
+
 def test_a_search_on_request_stops_early():
     measured = []
     climb = Climb(0, lambda setting: measured.append(setting) or valley(setting), Thresholds())
     climb.run(along_a_line)
     assert climb.best == 4
-    assert set(measured) == set(range(-1, 6))
-    assert measured.count(-1) < measured.count(4)
+    assert set(measured) == set(range(6))
+    assert measured.count(5) < measured.count(4)

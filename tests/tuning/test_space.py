@@ -71,17 +71,15 @@ def test_a_constraint_ties_groups_to_sizes(dev, favour):
     assert len({trial.setting for trial in tuning.history}) == 3
 
 
-@pytest.mark.parametrize("mode", [{"tune": False}, {"debug": True}, {}], ids=str)
-def test_launches_that_are_not_tuned_still_get_the_spaces_geometry(dev, eager, mode):
-    focl.configure(**mode)
-    try:
-        kernel, a, _ = tiled(dev)
-    finally:
-        focl.configure(debug=None)
-    odd = dev.zeros(N * N + 1)[1:]
-    for t in (odd, dev.zeros(N * N)):
-        kernel[N, N](a, t, N)
-        assert (t.numpy() == HOST.T.ravel()).all()
+@pytest.mark.parametrize(("tune", "check"), [(False, ""), (True, ""), (True, "assert(y);")])
+def test_launches_that_are_not_tuned_still_get_the_spaces_geometry(dev, eager, tune, check):
+    focl.configure(tune=tune)
+    body = f"{check} y[get_global_id(0)] = get_local_size(0);"
+    kernel = dev.compile(f"kernel void group(global int *y) {{ {body} }}").group
+    kernel.tune_over(local=[8, 16], size=lambda size, c: focl.round_up(size[0], c.local[0]))
+    for y in (dev.zeros(49, "int32")[1:], dev.zeros(48, "int32")):
+        kernel[N](y)
+        assert y.numpy().tolist() == [8] * 40 + [0] * 8
 
 
 @pytest.mark.parametrize(

@@ -9,14 +9,14 @@ class Budget:
 
     def __init__(self, share: float) -> None:
         self._share = share
-        self._seconds = 0.0
+        self.balance = 0.0
 
     def earn(self, ran: float, gain: float) -> None:
         saved = ran * max(gain - 1, 0)
-        self._seconds = min(self._seconds + self._share * ran + saved / 2, _MOST_SECONDS)
+        self.balance = min(self.balance + self._share * ran + saved / 2, _MOST_SECONDS)
 
     def spend(self, seconds: float) -> None:
-        self._seconds -= seconds
+        self.balance -= seconds
 
     def affords(self, seconds: float = 0.0) -> bool:
-        return self._seconds >= min(seconds, _MOST_SECONDS)
+        return self.balance >= min(seconds, _MOST_SECONDS)

@@ -19,7 +19,8 @@ class Climb(Generic[S]):
     """
 
     def __init__(self, start: S, measure: Callable[[S], float], limits: Thresholds) -> None:
-        self.best = start
+        self.best = self._start = start
+        self.gain = 1.0
         self.times = {start: measure(start)}
         """Each setting's time, as it would be at the pace that the device had at the start."""
         self._measure = measure
@@ -33,6 +34,11 @@ class Climb(Generic[S]):
                 self._follow(direction, self.times[origin])
                 if self.best != origin:
                     break
+        if self.best != self._start:
+            # A chain of wins could be noise, so the winner meets the start again.
+            self.gain = self._ratio(self._start)
+            if not 1 < self.gain < math.inf:
+                self.best, self.gain = self._start, 1.0
 
     def _follow(self, direction: Sequence[S], quickest: float) -> None:
         for setting in direction:

@@ -46,6 +46,19 @@ class Step(NamedTuple, Generic[S]):
     untimed: int = 0
 
 
+class Progress(NamedTuple, Generic[S]):
+    """Where a search stands, for another run to go on from."""
+
+    best: S
+    gain: float = 1.0
+    seconds: float = 0.0
+    """The time of one launch of the best setting, or 0 if it is not known."""
+    settled: bool = False
+    launches: int = 0
+    balance: float = 0.0
+    verdicts: tuple[tuple[S, Verdict], ...] = ()
+
+
 class Policy(Generic[S]):
     """Climbs from `plain` towards the fastest setting, by trials among the user's own launches."""
 
@@ -80,22 +93,19 @@ class Policy(Generic[S]):
         return max(2 * ROUND_LENGTH, self._limits.lead_seconds / self.seconds)
 
     @property
-    def explored(self) -> bool:
-        """Whether any setting has been judged."""
-        return bool(self._verdicts)
+    def progress(self) -> Progress[S]:
+        figures = (self.best, self.gain, self.seconds, self.state is State.RUN)
+        return Progress(*figures, self._launches, self._budget.balance, (*self._verdicts.items(),))
 
-    def adopt(self, setting: S, gain: float, state: State) -> None:
-        """Go on from a setting that was found elsewhere. Earlier evidence is forgotten."""
-        self._switch(setting, gain)
-        self._verdicts.clear()
+    def resume(self, progress: Progress[S]) -> None:
+        """Forget all else, and go on from there."""
+        self._switch(progress.best, progress.gain)
+        self.state = State.RUN if progress.settled else State.WARM_UP
+        self.seconds = self._settled_seconds = progress.seconds
         self._recent.clear()
-        self._launches = 0
-        self.seconds = self._settled_seconds = 0.0
-        self.state = state
-
-    def expect(self, seconds: float) -> None:
-        """Note what the winner took when it won, so that a different workload is noticed."""
-        self._settled_seconds = seconds
+        self._launches = progress.launches
+        self._budget.balance = progress.balance
+        self._verdicts = dict(progress.verdicts)
 
     def count(self, launches: int) -> None:
         self._launches += launches
@@ -211,7 +221,7 @@ class Policy(Generic[S]):
         self._recent.append(seconds)
         self.seconds = statistics.median_low(self._recent)
         if self.state is State.RUN and len(self._recent) == _SAMPLES and self._changed():
-            self.adopt(self.best, self.gain, State.WARM_UP)
+            self.resume(Progress(self.best, self.gain, balance=self._budget.balance))
 
     def _changed(self) -> bool:
         factor = 1 + self._limits.change

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from enum import Enum, auto
+from enum import StrEnum, auto
 
 from focl.config.thresholds import Thresholds
 
@@ -14,7 +14,7 @@ _HOPELESS = 2.0
 _CONVINCING = 0.85
 
 
-class Verdict(Enum):
+class Verdict(StrEnum):
     WON = auto()
     TIED = auto()
     LOST = auto()

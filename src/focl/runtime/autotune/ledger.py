@@ -1,5 +1,6 @@
 """One workload's entry in the store of winners."""
 
+import math
 import threading
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,8 +11,10 @@ from focl.runtime.autotune import background
 from focl.runtime.autotune.assumptions import suits
 from focl.runtime.autotune.families import Family
 from focl.source.variants import Assumptions
+from focl.tuning.policy import Progress
 from focl.tuning.setting import Setting, SizeClass
 from focl.tuning.store import Store, Winner, key_of
+from focl.tuning.trials import Verdict
 
 if TYPE_CHECKING:
     from focl.runtime.kernels.kernel import Kernel
@@ -19,11 +22,10 @@ if TYPE_CHECKING:
 
 
 class Finding(NamedTuple):
-    setting: Setting
+    """The time in `progress` is that of one item."""
+
+    progress: Progress[Setting]
     assumptions: Assumptions
-    gain: float
-    seconds_per_item: float
-    settled: bool
     binary: bytes = b""
 
 
@@ -50,14 +52,15 @@ class Ledger:
         if (winner := self._store.get(self._key)) is None:
             return None
         try:
-            setting = Setting.from_record(winner.choice["setting"])
+            progress = _progress(winner)
             assumptions = self._assumptions(winner.choice["assumptions"])
         except (ValueError, TypeError, KeyError, OverflowError):
             return None
-        if not suits(self._kernel, assumptions) or not self._family.allows(setting):
-            return None
-        figures = (winner.gain, winner.seconds_per_item, winner.settled)
-        return Finding(setting, assumptions, *figures, winner.binary)
+        # The plain setting needs no look at the kernel, which would slow a first launch.
+        allowed = progress.best == self._family.plain or self._family.allows(progress.best)
+        if allowed and suits(self._kernel, assumptions):
+            return Finding(progress, assumptions, winner.binary)
+        return None
 
     def write(self, finding: Finding, build: Build | None, *, wait: bool = False) -> None:
         self._unwritten.append((finding, build))
@@ -65,21 +68,25 @@ class Ledger:
             self._write_latest()
 
     def _write_latest(self) -> None:
-        with self._writing:
-            if not (count := len(self._unwritten)):
-                return
-            finding, build = self._unwritten[count - 1]
-            del self._unwritten[:count]
-            binary = b""
-            with suppress(Error):
+        with self._writing, suppress(Error):
+            if count := len(self._unwritten):
+                finding, build = self._unwritten[count - 1]
+                del self._unwritten[:count]
                 binary = build.binary() if build else b""
-            self._store.put(self._key, self._winner(finding._replace(binary=binary)))
+                self._store.put(self._key, self._winner(finding._replace(binary=binary)))
 
     def _winner(self, finding: Finding) -> Winner:
-        setting, assumptions, gain, seconds_per_item, settled, binary = finding
-        choice = {"setting": setting.record(), "assumptions": assumptions._asdict()}
+        progress = finding.progress
+        choice = {
+            "setting": progress.best.record(),
+            "assumptions": finding.assumptions._asdict(),
+            "launches": progress.launches,
+            "balance": progress.balance,
+            "verdicts": [(setting.record(), verdict) for setting, verdict in progress.verdicts],
+        }
         subject = (self._kernel.name, self._kernel.engine.info.name, str(self._size_class))
-        return Winner(*subject, str(setting), gain, seconds_per_item, settled, choice, binary)
+        figures = (progress.gain, progress.seconds, progress.settled)
+        return Winner(*subject, str(progress.best), *figures, choice, finding.binary)
 
     def _assumptions(self, record: dict[str, Any]) -> Assumptions:
         constants, multiples = (
@@ -88,3 +95,19 @@ class Ledger:
         )
         reach = (self._size_class.has_offset, self._size_class.wide)
         return Assumptions(bool(record["separate"]), constants, multiples, *reach)
+
+
+def _progress(winner: Winner) -> Progress[Setting]:
+    choice = winner.choice
+    figures = (winner.gain, winner.seconds_per_item, float(choice["balance"]))
+    if not all(map(math.isfinite, figures)) or min(figures[:2]) <= 0:
+        raise ValueError("a figure is impossible")
+    return Progress(
+        Setting.from_record(choice["setting"]),
+        winner.gain,
+        winner.seconds_per_item,
+        winner.settled,
+        int(choice["launches"]),
+        float(choice["balance"]),
+        tuple((Setting.from_record(each), Verdict(name)) for each, name in choice["verdicts"]),
+    )

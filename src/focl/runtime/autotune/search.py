@@ -7,11 +7,11 @@ from contextlib import contextmanager
 
 from focl.errors import Error
 from focl.profiling.records import Timing
-from focl.runtime.autotune.ledger import Finding
 from focl.runtime.autotune.scratch import Outcome, Scratch, scratch_copy
 from focl.runtime.autotune.workload import Workload, seconds_of
 from focl.runtime.kernels.site import Call
 from focl.tuning.climb import Climb
+from focl.tuning.policy import Progress
 from focl.tuning.setting import Setting
 
 
@@ -44,23 +44,22 @@ class _Search:
     def run(self) -> None:
         family = self._family
         self._time(family.plain, self._expected)
-        best, times = self._climb()
-        if any(map(self._workshop.blames_constants, times)) and not best.variant:
+        climb = self._climb()
+        if any(map(self._workshop.blames_constants, climb.times)) and not climb.best.variant:
             assumptions = self._workshop.assumptions._replace(constants=())
             self._workshop = self._workload.workshop_for(assumptions)
-            best, times = self._climb()
-        if math.isfinite(times[best]):
-            workshop = self._workshop
+            climb = self._climb()
+        workshop = self._workshop
+        seconds = min(self._measure(climb.best), self._measure(climb.best))
+        if math.isfinite(seconds):
+            progress = Progress(climb.best, climb.gain, seconds / self._call.site.items)
             settled = Outcome.BLANK not in workshop.outcomes.values()
-            gain, seconds = times[family.plain] / times[best], times[best] / self._call.site.items
-            self._workload.install(
-                workshop, Finding(best, workshop.assumptions, gain, seconds, settled)
-            )
+            self._workload.install(workshop, progress._replace(settled=settled))
 
-    def _climb(self) -> tuple[Setting, dict[Setting, float]]:
+    def _climb(self) -> Climb[Setting]:
         climb = Climb(self._family.plain, self._measure, self._workload.limits)
         climb.run(self._family.directions)
-        return climb.best, climb.times
+        return climb
 
     def _measure(self, setting: Setting) -> float:
         self._show(str(setting))

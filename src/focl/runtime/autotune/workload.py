@@ -16,11 +16,13 @@ from focl.runtime.autotune.workshop import Workshop
 from focl.runtime.kernels.site import Call, Plan
 from focl.source.variants import Assumptions
 from focl.tuning.budget import Budget
-from focl.tuning.policy import Policy, Readiness, State
+from focl.tuning.policy import Policy, Progress, Readiness, State
 from focl.tuning.setting import Setting, SizeClass
 
 HISTORY_KEPT = 4096
 
+# The seconds that a kernel must have run for its progress to be written down.
+_WORTH_STORING = 0.01
 # A timing does not show what a second enqueue costs the host.
 _ENQUEUE_SECONDS = 3e-6
 # This many launches that break the assumptions, each soon after the last, are a new workload.
@@ -59,6 +61,7 @@ class Workload:
         self._misfits = self._last_misfit = self._restarts = 0
         self._hints: list[Setting] = []
         self._stored = (family.plain, False)
+        self._due = 0.0
         if finding := self._ledger.read():
             self._resume(call, finding)
 
@@ -92,30 +95,29 @@ class Workload:
         at = (timing.called - self._began) * 1e-9
         self._history.append(Trial(at, str(setting), state, seconds))
 
-    def install(self, workshop: Workshop, finding: Finding) -> None:
+    def install(self, workshop: Workshop, progress: Progress[Setting]) -> None:
         """Run the winner of a search from the next launch on, and remember it."""
         with self._kernel.engine.lock:
-            self._adopt(workshop, finding)
+            self._adopt(workshop, progress)
             self._kernel.engine.timings.revoke()
-        self._ledger.write(finding, workshop.own_build(finding.setting), wait=True)
+        finding = Finding(progress, workshop.assumptions)
+        self._ledger.write(finding, workshop.own_build(progress.best), wait=True)
 
     def _resume(self, call: Call, finding: Finding) -> None:
-        workshop = self.workshop_for(finding.assumptions)
-        fits = not finding.setting.variant or workshop.holds_for(*call.values)
-        if fits and workshop.build(finding.setting, finding.binary):
-            workshop.outcomes[self.family.claim(finding.setting)] = Outcome.MATCHED
-            self._adopt(
-                workshop if workshop.own_build(finding.setting) else self._workshop, finding
-            )
+        best, assumptions = finding.progress.best, finding.assumptions
+        if not best.variant:
+            assumptions &= self._workshop.assumptions
+        workshop = self.workshop_for(assumptions)
+        if workshop.holds_for(*call.values) and workshop.build(best, finding.binary):
+            workshop.outcomes[self.family.claim(best)] = Outcome.MATCHED
+            self._adopt(workshop, finding.progress)
         else:
-            self._hints = [finding.setting]
+            self._hints = [best]
 
-    def _adopt(self, workshop: Workshop, finding: Finding) -> None:
+    def _adopt(self, workshop: Workshop, progress: Progress[Setting]) -> None:
         self._workshop = workshop
-        state = State.RUN if finding.settled else State.WARM_UP
-        self._policy.adopt(finding.setting, finding.gain, state)
-        self._policy.expect(finding.seconds_per_item * self._items)
-        self._stored = (finding.setting, finding.settled)
+        self._policy.resume(progress._replace(seconds=progress.seconds * self._items))
+        self._stored = (progress.best, progress.settled)
 
     def _directions(self, best: Setting) -> Iterator[Sequence[Setting]]:
         yield self._hints
@@ -195,15 +197,15 @@ class Workload:
             fresh = self._restarts <= _FRESH_STARTS
             self._workshop = self.workshop_for(seen if fresh else known & seen)
             self._hints = [policy.best]
-            policy.adopt(self.family.plain, 1.0, State.WARM_UP)
+            policy.resume(Progress(self.family.plain, balance=self._budget.balance))
 
     def _store_progress(self) -> None:
-        """Each win is stored at once, so that many short runs add up to one search."""
+        """Store each win and, ever more rarely, the effort so far, so that short runs add up."""
         policy, workshop = self._policy, self._workshop
-        progress = (policy.best, policy.state is State.RUN)
-        if policy.state is State.WARM_UP or progress == self._stored or not policy.explored:
+        standing = (policy.best, policy.state is State.RUN)
+        ran = self._launches * policy.seconds
+        if ran < _WORTH_STORING or (standing == self._stored and (standing[1] or ran < self._due)):
             return
-        self._stored = progress
-        seconds = policy.seconds / self._items
-        finding = Finding(policy.best, workshop.assumptions, policy.gain, seconds, progress[1])
-        self._ledger.write(finding, workshop.own_build(policy.best))
+        self._stored, self._due = standing, 1.5 * ran
+        progress = policy.progress._replace(seconds=policy.seconds / self._items)
+        self._ledger.write(Finding(progress, workshop.assumptions), workshop.own_build(policy.best))
