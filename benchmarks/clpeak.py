@@ -2,7 +2,8 @@
 
 Two independent tools should describe a device alike. clpeak's figure is its best over all vector
 widths, its transfers are the blocking ones, and its latency is from queued to start. It must be on
-the PATH (Debian's `clpeak`) and see the same device.
+the PATH (Debian's `clpeak`) and see the same device. Its arithmetic kernels run one chain of
+dependent operations per item, where focl's run eight; a CPU needs those to reach its peak.
 """
 
 import shutil
@@ -31,7 +32,7 @@ def rows(dev):
         best = max(float(element.text) for element in theirs.iterfind(path))
         return Row(what, figure, unit, "clpeak", best * scale)
 
-    rates = {each.name.rstrip("12468"): each.rate for each in sections[ARITHMETIC]}
+    rates = {each.name.partition(",")[0]: each.rate for each in sections[ARITHMETIC]}
     yield beside("single precision", rates["float"], "GFLOP/s", "single_precision_compute/*")
     if "double" in rates:
         yield beside("double precision", rates["double"], "GFLOP/s", "double_precision_compute/*")

@@ -25,8 +25,9 @@ def test_every_section_is_printed_and_saved(command, dev, tmp_path):
     cases = [row["What"] for row in tables[LATENCY]]
     assert sum(case.endswith("round trip") for case in cases) == 8
     assert "one by one, profiling, event: start to end" in cases
-    for row in tables[LATENCY] + tables["Clocks"] + tables["Allocation"] + tables["Building"]:
+    for row in tables[LATENCY] + tables["Allocation"] + tables["Building"]:
         assert 0 <= row["Min"] <= row["Median"] <= row["p99"] <= row["Max"]
+    assert len(tables["Clocks"]) == 5
     assert all(rate > 0 for row in tables["Bandwidth, GB/s"] for rate in row.values())
     assert tables["Peak arithmetic"][0]["Type"].startswith("float")
 

@@ -42,9 +42,8 @@ def latencies(
 
 
 def clocks(profiled: EmptyKernel) -> Iterator[Measurement]:
-    readings = [[time.perf_counter_ns() for _ in range(1000)] for _ in range(100)]
-    steps = np.diff(readings) * 1e-9
-    yield Measurement("host: cost of a reading", steps.mean(axis=1))
+    steps = np.diff([time.perf_counter_ns() for _ in range(100_000)]) * 1e-9
+    yield Measurement("host: cost of a reading", steps.mean(keepdims=True))
     yield Measurement("host: smallest step seen", np.sort(steps[steps > 0])[:1])
 
     events = [profiled.launch_with_event() for _ in range(1000)]

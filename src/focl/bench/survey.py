@@ -18,6 +18,7 @@ from focl.runtime.device import Device
 from focl.units import format_bytes, format_seconds
 
 LATENCY = "Launch latency"
+CLOCKS = "Clocks"
 BANDWIDTH = "Bandwidth"
 ARITHMETIC = "Peak arithmetic"
 
@@ -42,7 +43,7 @@ def plan(dev: Device, code: Code, *, warm_up: int, launches: int, budget: float)
         LATENCY: latency.latencies(
             plain, profiled, warm_up=warm_up, launches=launches, budget=0.6 * budget
         ),
-        "Clocks": latency.clocks(profiled),
+        CLOCKS: latency.clocks(profiled),
         BANDWIDTH: throughput.bandwidths(dev, bare, budget=0.2 * budget),
         "Allocation": throughput.allocations(dev, bare, budget=0.05 * budget),
     }
@@ -58,11 +59,11 @@ class Survey:
     sections: dict[str, list[Measurement]] = field(default_factory=dict)
 
     def tables(self) -> list[Table]:
-        special = {BANDWIDTH: _bandwidth_table, ARITHMETIC: _arithmetic_table}
+        special = {CLOCKS: _clock_table, BANDWIDTH: _bandwidth_table, ARITHMETIC: _arithmetic_table}
         return [special.get(title, _time_table)(title, row) for title, row in self.sections.items()]
 
     def notes(self) -> list[str]:
-        return [f"{name}: {value}" for name, value in environment([self.device]).items()]
+        return ["; ".join(f"{name}: {value}" for name, value in environment([self.device]).items())]
 
     def save_samples(self, path: StrPath) -> None:
         seconds = {
@@ -83,9 +84,13 @@ def _time_table(title: str, section: list[Measurement]) -> Table:
     rows = [
         [name, seconds.size, *np.percentile(seconds, list(_PERCENTILES.values())).tolist()]
         for name, seconds, _ in section
-        if seconds.size
     ]
     return Table(title, columns, rows)
+
+
+def _clock_table(title: str, section: list[Measurement]) -> Table:
+    rows = [[name, float(np.median(seconds))] for name, seconds, _ in section]
+    return Table(title, {"What": str, "Time": format_seconds}, rows)
 
 
 def _bandwidth_table(title: str, section: list[Measurement]) -> Table:

@@ -46,6 +46,7 @@ def bandwidths(dev: Device, bare: BareQueue, *, budget: float) -> Iterator[Measu
     share = budget / len(sizes) / len(ROUTES)
     for nbytes in sizes:
         host, pinned = np.ones(nbytes, np.uint8), dev.pinned(nbytes, "uint8")
+        pinned[:] = host  # Pages that were never written all map to one, which would flatter.
         array, other, buffer = dev.array(host), dev.array(host), bare.context.allocate(nbytes)
         copies: list[Work] = [
             partial(bare.write, buffer, host),
@@ -103,7 +104,7 @@ def arithmetic(dev: Device, *, budget: float) -> Iterator[Measurement]:
         chains = dev.compile(_CHAINS, defines={"SCALAR": scalar, "VECTOR": vector}).chains
         launch = partial(chains[items], _TURNS, 0, dev.zeros(items * width, dtype), local=group)
         operations = items * width * _TURNS * _OPERATIONS_PER_TURN
-        yield measure(vector, launch, dev.sync, budget / len(_TYPES), operations)
+        yield measure(f"{scalar}, {width} wide", launch, dev.sync, budget / len(_TYPES), operations)
 
 
 def _sizes(dev: Device) -> list[int]:
