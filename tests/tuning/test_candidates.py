@@ -45,7 +45,7 @@ def test_large_sizes_without_divisors_are_cliffs(size, expected):
 @given(
     size=st.lists(st.integers(1, 5000), min_size=1, max_size=3).map(tuple),
     target=st.sampled_from([GPU, CPU, SMALL]),
-    levers=st.builds(Levers, st.booleans(), st.booleans(), st.booleans(), st.booleans()),
+    levers=st.builds(Levers, *[st.booleans()] * len(Levers._fields)),
     seed=st.integers(0, 100),
 )
 def test_every_reachable_setting_is_allowed_and_can_be_stored(size, target, levers, seed):

@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 
 from focl.runtime.autotune.families import variant_plan
 from focl.runtime.kernels.entry import Entry
-from focl.source.variants import Assumptions, Variant, can_interleave, variant_source
+from focl.source.analysis import analyse
+from focl.source.loader import load
+from focl.source.variants import Assumptions, Variant, can_interleave, has_rows, variant_source
 from focl.tuning.setting import Setting
 
 SIDE = 48
@@ -87,11 +89,11 @@ def test_variants_are_clean_under_oclgrind(tmp_path):
     if not shutil.which("oclgrind"):
         pytest.skip("Oclgrind is not installed")
     log = tmp_path / "oclgrind.log"
-    test = f"{__file__}::test_exactly_the_requested_items_run_and_see_their_range"
+    tests = [__file__, "-k", "requested_items or in_vectors"]
     simulator = ["oclgrind", "--data-races", "--check-api", "--log", str(log)]
     simulator += ["--build-options", "-D__builtin_assume=(void)"]  # Oclgrind lacks this hint.
     result = subprocess.run(
-        [*simulator, sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", test],
+        [*simulator, sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", *tests],
         env=os.environ | {"FOCL_DEVICE": "oclgrind", "VARIANT_EXAMPLES": "4"},
         capture_output=True,
         text=True,
@@ -132,12 +134,15 @@ BODIES = {
 }
 
 
+SIDE_BY_SIDE = Variant((4,), interleaved=True)
+
+
 def same_side_by_side(dev, call_of, body):
     kernel = dev.compile(WOVEN.format(body)).woven
     source = dev.array(np.random.default_rng(0).integers(1, 100, 32, dtype="int32"))
     plain, woven = dev.zeros(32, "int32"), dev.zeros(32, "int32")
     kernel[32](source, plain, 27, 5, local=32)
-    setting = Setting((8,), Variant((4,), interleaved=True))
+    setting = Setting((8,), SIDE_BY_SIDE)
     launch_as(setting, Assumptions(), call_of(kernel, 32, source, woven, 27, 5))
     return (plain.numpy() == woven.numpy()).all()
 
@@ -183,3 +188,48 @@ def test_random_kernels_agree_side_by_side(dev, call_of, parts):
 )
 def test_a_jump_after_an_effect_keeps_items_apart(dev, body):
     assert not can_interleave(dev.compile(WOVEN.format(body)).woven.module.analysis, "woven")
+
+
+ROWS = """
+int peek(global int *cell) {{ return *cell; }}
+kernel void rows(global const int *in, global const uchar *bytes, global int *out, int k) {{
+    int i = get_global_id(0), at = i * k, s = 0;
+    {}
+    out[at] += s;
+}}"""
+LOOP = "for (int j = 0; j < k; j++)"
+WALKS = {
+    f"{LOOP} {{ s = s / 2 + in[at + j]; out[at + j] += s; }}": True,
+    f"{LOOP} {{ s += bytes[j + at] * in[j]; if (s % 2) s += in[at + j]; }}": True,
+    "global const int *row = in + at; int j; for (j = 1; j < row[0] % k; ++j) s += row[j - 1] * j;"
+    " s += j;": True,
+    "for (int j = 1; j < k; j++) out[at + j] += out[at + j - 1];": False,
+    f"global int *first = out + at; {LOOP} {{ out[at + j] = j + 1; s += first[0]; }}": False,
+    f"{LOOP} {{ out[at + j] = j; s += peek(&out[at + j]); }}": False,
+    f"{LOOP} {{ s += in[at + j]; j += s % 2; }}": False,
+    f"{LOOP} {{ s += in[at + j]; at -= 1; }}": False,
+    f"{LOOP} {{ s += in[at + j]; if (s > 99) break; }}": False,
+    f"{LOOP} if (j % 2) out[at + j] = 1;": False,
+    f"{LOOP} s += in[at + k - 1 - j] + in[at + j / 2];": False,
+    "for (int j = 0; j < out[at]; j++) s += in[at + j];": False,
+}
+
+
+@pytest.mark.parametrize("walk", WALKS)
+def test_only_plain_walks_along_a_row_get_windows(walk):
+    source = load(ROWS.format(walk))
+    assert has_rows(analyse(source, ask=None), "rows") == WALKS[walk]
+
+
+@pytest.mark.parametrize("walk", [walk for walk, plain in WALKS.items() if plain])
+@settings(max_examples=int(os.environ.get("VARIANT_EXAMPLES", 25)))
+@given(length=st.integers(1, 40), width=st.sampled_from([4, 8]))
+def test_rows_moved_in_vectors_give_the_same_results(dev, call_of, walk, length, width):
+    kernel = compiled(dev, ROWS.format(walk)).rows
+    host = np.random.default_rng(length).integers(1, 100, 16 * length, dtype="int32")
+    inputs = dev.array(host), dev.array(host, "uint8")
+    plain, windowed = dev.array(host), dev.array(host)
+    kernel[16](*inputs, plain, length, local=16)
+    setting, assumptions = Setting((8,), Variant((1,), window=width)), Assumptions(separate=True)
+    launch_as(setting, assumptions, call_of(kernel, 16, *inputs, windowed, length))
+    assert (plain.numpy() == windowed.numpy()).all()

@@ -33,7 +33,7 @@ class Sharing:
         """Every item is known to pass the `guards`."""
         self._kernel = kernel
         self._guards = guards
-        self.variables = {variable for variable in kernel.uses if _is_plain(variable)}
+        self.variables = {variable for variable in kernel.uses if is_plain(variable)}
         # One variable that differs can spoil others, through a value or through a loop.
         while differing := {variable for variable in self.variables if self._differs(variable)}:
             self.variables -= differing
@@ -53,7 +53,7 @@ class Sharing:
         return all(map(self.is_alike, header)) and not _is_left_early(statement)
 
     def _differs(self, variable: Variable) -> bool:
-        changes = [use for use in self._kernel.uses[variable] if _may_change(use, variable)]
+        changes = [use for use in self._kernel.uses[variable] if may_change(use, variable)]
         if variable not in self._kernel.parameters:
             changes.append(variable.node)
         return not all(map(self._happens_alike, changes))
@@ -189,13 +189,13 @@ def _is_statement(node: Node) -> bool:
     return node.kind.endswith("_statement") or node.kind == "declaration"
 
 
-def _is_plain(variable: Variable) -> bool:
+def is_plain(variable: Variable) -> bool:
     """An array or a struct can be changed through a pointer that it hands out silently."""
     meaning = variable.type
     return meaning.is_pointer or (not meaning.layers and language.is_type(meaning.base))
 
 
-def _may_change(use: Node, variable: Variable) -> bool:
+def may_change(use: Node, variable: Variable) -> bool:
     parts = () if variable.type.is_pointer else ("field_expression", "subscript_expression")
     while use.parent.kind == "parenthesized_expression" or (
         use.parent.kind in parts and use.role == "argument"

@@ -16,6 +16,7 @@ from focl.source.declarations import POINTER, Variable
 from focl.source.interleave import EACH, LOOPS, interleaved
 from focl.source.rewrite import Rewrite
 from focl.source.text import NotUnderstoodError, Source
+from focl.source.windows import add_windows
 
 # What OpenCL guarantees of a buffer on every profile.
 _ALIGNMENT = 64
@@ -43,6 +44,8 @@ class Variant(NamedTuple):
     looped: bool = False
     """A work-item loops over a whole block of items, as suits a CPU."""
     unrolled: bool = False
+    window: int = 0
+    """Rows move in vectors of this many elements. Only for items that run in turn."""
 
     @property
     def axes(self) -> tuple[int, ...]:
@@ -51,6 +54,7 @@ class Variant(NamedTuple):
 
     def __str__(self) -> str:
         parts = ["axes swapped"] * self.swapped + ["unrolled"] * self.unrolled
+        parts += [f"rows by {self.window}"] * bool(self.window)
         if math.prod(self.items) > 1:
             order = "side by side" if self.interleaved else "in turn"
             parts.insert(0, f"{'x'.join(map(str, self.items))} items {order}")
@@ -87,6 +91,8 @@ def variant_source(
     """The variant's program, or None if it cannot be made. The kernel must be reshapeable."""
     try:
         rewrite = _with_item(analysis, kernel_name, "focl_me")
+        if variant.window and assumptions.separate:
+            add_windows(rewrite, analysis.facts(kernel_name), variant.window)
         parts = []
         if variant.interleaved or variant.unrolled:
             parts.append(_together(analysis, kernel_name, variant))
@@ -112,6 +118,13 @@ def reserving_source(analysis: Analysis, kernel_name: str) -> Source | None:
 def can_interleave(analysis: Analysis, kernel_name: str) -> bool:
     try:
         return bool(_together(analysis, kernel_name, Variant((1,))))
+    except OBSTACLES:
+        return False
+
+
+def has_rows(analysis: Analysis, kernel_name: str) -> bool:
+    try:
+        return add_windows(Rewrite(analysis, kernel_name), analysis.facts(kernel_name), 4)
     except OBSTACLES:
         return False
 

@@ -11,6 +11,7 @@ from focl.tuning.tiling import Shape, divides, fits, power_of_two_in, replaced, 
 
 _MOST_ITEMS = 16
 _SMALLEST_GROUP = 32
+_WINDOWS = (4, 8)
 _BLOCK_ITEMS = 8192
 _BLOCKS_PER_UNIT = 8
 
@@ -25,6 +26,7 @@ class Levers(NamedTuple):
     rewrite: bool
     interleave: bool = False
     loops: bool = False
+    rows: bool = False
 
 
 class Candidates:
@@ -50,12 +52,15 @@ class Candidates:
             return fits(local, self._target) and (self._levers.split or divides(local, self._size))
         if not self._levers.rewrite or variant.interleaved > self._levers.interleave:
             return False
+        if variant.window not in (0, *_WINDOWS):
+            return False
         if len(variant.items) != len(local) or math.prod(variant.items) > _MOST_ITEMS:
             return False
         return len(local) > variant.swapped and (variant.looped or fits(local, self._target))
 
     def _on_gpu(self, best: Setting) -> Runs:
         if best.variant:
+            yield from self._windows(best, best.variant)
             yield from self._more_or_fewer_items(best, best.variant)
             yield from self._fewer_resident(best)
             yield from self._shapes(best)
@@ -69,6 +74,7 @@ class Candidates:
         # A tall group has won where neighbours in memory lie along the second axis.
         variant = Variant(self._ones, swapped=len(local) > 1 and local[1] > 4 * local[0])
         first = Setting(self._usual(variant), variant)
+        yield from self._windows(first, variant)
         yield from self._more_or_fewer_items(first, variant)
         yield [first]
         yield from self._fewer_resident(first)
@@ -127,10 +133,19 @@ class Candidates:
         axes = [0] if variant.looped else list(reversed(range(len(self._size))))
         several = math.prod(variant.items) > 1
         interleaved = variant.interleaved if several else self._levers.interleave
+        interleaved = interleaved and not variant.window
         for step in (1, -1):
             for axis in axes:
                 counts = _walk(variant.items, {axis: step})
                 yield [_with_items(best, variant, items, interleaved) for items in counts]
+
+    def _windows(self, best: Setting, variant: Variant) -> Runs:
+        if self._levers.rows:
+            single = Variant(self._ones, swapped=variant.swapped)
+            yield [best._replace(variant=single._replace(window=width)) for width in _WINDOWS]
+        if variant.window:
+            side_by_side = replaced(self._ones, 0, 2)
+            yield [_with_items(best, variant._replace(window=0), side_by_side, True)]
 
     def _fewer_resident(self, best: Setting) -> Runs:
         """Loops over rows can thrash the cache, and fewer items at a time then do better."""
@@ -150,7 +165,7 @@ class Candidates:
             narrow = best._replace(local=best.local if best.resident else (_SMALLEST_GROUP,))
             yield [_with_items(narrow, variant, (count,), False) for count in (2, 4, 8)]
             yield [_with_items(Setting((_SMALLEST_GROUP,)), variant, (8,), False)]
-        if self._levers.interleave:
+        if self._levers.interleave and not variant.window:
             yield [best._replace(variant=variant._replace(unrolled=not variant.unrolled))]
 
 

@@ -79,11 +79,15 @@ class Automatic:
 
     @cached_property
     def _candidates(self) -> Candidates:
-        kernel = self._kernel
-        interleave = self._rewritable and variants.can_interleave(
-            kernel.module.analysis, kernel.name
+        kernel, rewritable = self._kernel, self._rewritable
+        subject = (kernel.module.analysis, kernel.name)
+        levers = Levers(
+            split=kernel.facts.splittable,
+            rewrite=rewritable,
+            interleave=rewritable and variants.can_interleave(*subject),
+            loops=self._loops,
+            rows=rewritable and variants.has_rows(*subject),
         )
-        levers = Levers(kernel.facts.splittable, self._rewritable, interleave, self._loops)
         return Candidates(self._size, self._target, levers)
 
     def directions(self, best: Setting) -> Iterable[Sequence[Setting]]:
