@@ -5,6 +5,8 @@ import pytest
 
 import focl
 from focl.runtime.autotune import threshold
+from focl.runtime.autotune.comparing import Comparer
+from focl.runtime.autotune.scratch import scratch_copy
 
 N = 37
 TILED = """
@@ -114,3 +116,35 @@ def test_a_threshold_between_host_paths_is_found_once(dev, eager, monkeypatch):
     spent = now[0]
     assert program().tune_threshold("CUTOFF", *paths, sizes) == 512
     assert now[0] == spent
+
+
+@pytest.mark.parametrize("on_host", [False, True])
+@pytest.mark.parametrize(
+    ("expected", "actual", "tolerance", "outcome"),
+    [
+        (0.0, 0.0, 0, "BLANK"),
+        (0.0, -0.0, 0, "DIFFERED"),
+        (np.nan, np.nan, 0, "MATCHED"),
+        (np.nan, np.nan, 0.1, "MATCHED"),
+        (1.0, np.nan, 0.1, "DIFFERED"),
+        (np.inf, 1.0, 0.1, "DIFFERED"),
+        (100.0, 109.0, 0.1, "MATCHED"),
+        (100.0, 111.0, 0.1, "DIFFERED"),
+    ],
+)
+def test_one_element_decides_a_comparison(
+    dev, call_of, put, on_host, expected, actual, tolerance, outcome
+):
+    comparer = Comparer(put, tolerance)
+    comparer._on_host = on_host
+    comparer.build()
+    for place in (3, N - 1):
+        hosts = [np.where(np.arange(N) == place, value, 0) for value in (expected, actual)]
+        one, other = (call_of(put, N, dev.array(host, "float32")) for host in hosts)
+        with scratch_copy(one) as first, scratch_copy(other) as second:
+            assert comparer.compare(first, second).name == outcome
+
+
+@pytest.fixture(scope="module")
+def put(dev):
+    return dev.compile("kernel void put(global float *y) { y[0] = 1; }").put

@@ -46,5 +46,5 @@ class Thresholds:
     def for_cpu(self) -> "Thresholds":
         """On a CPU times vary more, and builds take cores from the kernel."""
         return replace(
-            self, launch_bound=4 * self.launch_bound, budget=2 * self.budget, jump=2 * self.jump
+            self, launch_bound=4 * self.launch_bound, budget=2.5 * self.budget, jump=2 * self.jump
         )

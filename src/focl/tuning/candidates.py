@@ -1,6 +1,7 @@
 """What is worth trying next for a kernel that cannot see how it is launched."""
 
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ _MOST_ITEMS = 16
 _SMALLEST_GROUP = 32
 _WINDOWS = (4, 8)
 _BLOCK_ITEMS = 8192
+_LONGEST_BLOCK = 1 << 20
 _BLOCKS_PER_UNIT = 8
 
 Runs = Iterator[Sequence[Setting]]
@@ -56,7 +58,12 @@ class Candidates:
             return False
         if len(variant.items) != len(local) or math.prod(variant.items) > _MOST_ITEMS:
             return False
-        return len(local) > variant.swapped and (variant.looped or fits(local, self._target))
+        if variant.swapped and len(local) == 1:
+            return False
+        if not variant.looped:
+            return fits(local, self._target)
+        longest = (max(4 * self._size[axis], _MOST_ITEMS) for axis in variant.axes)
+        return all(map(operator.le, local, longest)) and max(local) <= _LONGEST_BLOCK
 
     def _on_gpu(self, best: Setting) -> Runs:
         if best.variant:

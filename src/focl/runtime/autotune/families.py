@@ -78,17 +78,20 @@ class Automatic:
         return variants.has_loops(self._kernel.module.analysis, self._kernel.name)
 
     @cached_property
-    def _candidates(self) -> Candidates:
+    def levers(self) -> Levers:
         kernel, rewritable = self._kernel, self._rewritable
         subject = (kernel.module.analysis, kernel.name)
-        levers = Levers(
+        return Levers(
             split=kernel.facts.splittable,
             rewrite=rewritable,
             interleave=rewritable and variants.can_interleave(*subject),
             loops=self._loops,
             rows=rewritable and variants.has_rows(*subject),
         )
-        return Candidates(self._size, self._target, levers)
+
+    @cached_property
+    def _candidates(self) -> Candidates:
+        return Candidates(self._size, self._target, self.levers)
 
     def directions(self, best: Setting) -> Iterable[Sequence[Setting]]:
         return self._candidates(best)

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 
 from focl.errors import Error
 from focl.profiling.records import Timing
-from focl.runtime.autotune.scratch import Outcome, Scratch, scratch_copy
+from focl.runtime.autotune.comparing import Outcome
+from focl.runtime.autotune.scratch import Scratch, scratch_copy
 from focl.runtime.autotune.workload import Workload, seconds_of
 from focl.runtime.kernels.site import Call
 from focl.tuning.climb import Climb
@@ -71,8 +72,7 @@ class _Search:
             seconds = self._time(setting, self._actual)
             if math.isfinite(seconds) and claim not in workshop.outcomes:
                 workshop.comparer.build()
-                outcome = workshop.comparer.compare(self._call, self._expected, self._actual)
-                workshop.outcomes[claim] = outcome
+                workshop.outcomes[claim] = workshop.comparer.compare(self._expected, self._actual)
         except Error as error:
             workshop.note_dropped(setting, error)
             return math.inf

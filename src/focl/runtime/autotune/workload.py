@@ -8,10 +8,10 @@ from time import perf_counter, perf_counter_ns
 
 from focl.profiling.capture import Trial, Tuning
 from focl.profiling.records import Timing
+from focl.runtime.autotune.comparing import Outcome
 from focl.runtime.autotune.families import Family
 from focl.runtime.autotune.ledger import Finding, Ledger
 from focl.runtime.autotune.pacing import Pacer
-from focl.runtime.autotune.scratch import Outcome
 from focl.runtime.autotune.workshop import Workshop
 from focl.runtime.kernels.site import Call, Plan
 from focl.source.variants import Assumptions

@@ -11,8 +11,9 @@ from focl.driver.build import Build
 from focl.errors import Error
 from focl.runtime.autotune import background
 from focl.runtime.autotune.assumptions import guard_for
+from focl.runtime.autotune.comparing import Comparer, Outcome
 from focl.runtime.autotune.families import Family, variant_plan
-from focl.runtime.autotune.scratch import Comparer, Outcome, scratch_copy
+from focl.runtime.autotune.scratch import scratch_copy
 from focl.runtime.kernels.entry import Entry
 from focl.runtime.kernels.site import Call, Plan
 from focl.runtime.queues.waiting import deadline_after
@@ -130,7 +131,7 @@ class Workshop:
         return differed and bool(self.assumptions.constants)
 
     def _has_tools(self, setting: Setting) -> bool:
-        needs_comparer = self.family.claim(setting) is not None and not self.comparer.ready
+        needs_comparer = self.family.claim(setting) is not None and self.comparer.unbuilt
         return self.family.code(setting) in self._built and not needs_comparer
 
     def _stall(self, setting: Setting) -> float:
@@ -173,7 +174,7 @@ class Workshop:
             with scratch_copy(call) as expected, scratch_copy(call) as actual:
                 call.rehearse(plain, expected.values)
                 call.rehearse(plan, actual.values)
-                self.outcomes[claim] = self.comparer.compare(call, expected, actual)
+                self.outcomes[claim] = self.comparer.compare(expected, actual)
             self._budget.spend(perf_counter() - started)
         return self.vouches_for(setting)
 

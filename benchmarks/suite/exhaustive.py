@@ -1,0 +1,77 @@
+"""Every variant of a kernel in every shape: the yardstick for the tuner's own search."""
+
+import itertools
+import math
+from functools import partial
+
+from focl.errors import Error
+from focl.runtime.autotune.families import Automatic
+from focl.runtime.autotune.workshop import Workshop
+from focl.runtime.kernels.site import Site
+from focl.source.variants import Variant
+from focl.tuning.budget import Budget
+from focl.tuning.setting import Setting
+
+FINALISTS = 8
+
+
+def best_of_all(kernel, size, args):
+    """The fastest setting, a function that launches it, and how many settings were timed.
+
+    Results are not compared, so the yardstick may use variants that the tuner has to refuse.
+    """
+    call = Site(kernel, (0,) * len(size), size).call_for(args, None, {})
+    family = Automatic(kernel, size)
+    workshop = Workshop(kernel, family, family.observe(call), Budget(0))
+    on_cpu = kernel.engine.device.target.is_cpu
+    settings = _on_cpu(len(size)) if on_cpu else _on_gpu(len(size), family.levers)
+    plans = {
+        setting: workshop.plan(call, setting)
+        for setting in [Setting(), *settings]
+        if family.allows(setting) and workshop.build(setting)
+    }
+    first = {setting: _seconds(call, plan, runs=1) for setting, plan in plans.items()}
+    finalists = sorted(first, key=first.get)[:FINALISTS]
+    best = min(finalists, key=lambda setting: _seconds(call, plans[setting], runs=10))
+    return best, partial(call.submit, plans[best]), len(plans)
+
+
+def _powers(axes, least, most, step=2):
+    extents = [step**power for power in range(17)]
+    shapes = itertools.product(extents, repeat=axes)
+    return [shape for shape in shapes if least <= math.prod(shape) <= most]
+
+
+def _on_gpu(axes, levers):
+    """Up to 8 items. With several axes, the other levers of a row's loop are left out."""
+    swaps = (False, True)[:axes]
+    variants = {
+        Variant(items, math.prod(items) > 1, swapped)
+        for items, swapped in itertools.product(_powers(axes, 1, 8), swaps)
+    }
+    residents = [0]
+    if axes == 1 and levers.loops:
+        residents = [0, 1, 2, 4]
+        variants |= {variant._replace(unrolled=True) for variant in variants}
+        windows = (0, 4, 8) if levers.rows else (0,)
+        variants |= {Variant(items, window=w) for items in _powers(1, 1, 8) for w in windows}
+    groups = [shape for shape in _powers(axes, 32, 1024 // axes) if shape[0] >= 8]
+    return itertools.starmap(Setting, itertools.product(groups, variants, residents))
+
+
+def _on_cpu(axes):
+    for count, swapped in itertools.product((1, 2, 4, 8, 16), (False, True)[:axes]):
+        variant = Variant((count, *[1] * (axes - 1)), count > 1, swapped, looped=True)
+        blocks = [shape for shape in _powers(axes, 64, 16384, step=4) if shape[0] >= 16]
+        yield from (Setting(block, variant) for block in blocks)
+
+
+def _seconds(call, plan, runs):
+    timings = []
+    try:
+        for _ in range(runs):
+            call.rehearse(plan, call.values, timings.append)
+    except Error:
+        return math.inf
+    call.stream.engine.device.sync()
+    return min(timing.end - timing.start for timing in timings)

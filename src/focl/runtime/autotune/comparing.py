@@ -1,0 +1,142 @@
+"""Whether two launches wrote the same: bit for bit, or floats within a tolerance."""
+
+import struct
+import weakref
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from focl.driver.build import Build
+from focl.profiling.records import Command
+from focl.runtime.autotune.scratch import Scratch, spare, written_places
+from focl.runtime.kernels.entry import Entry
+from focl.runtime.kernels.geometry import round_up
+from focl.runtime.memory import on_device, transfer
+from focl.runtime.memory.region import Region
+from focl.runtime.memory.staging import Bytes
+from focl.tuning.tiling import Box
+from focl.units import MiB
+
+if TYPE_CHECKING:
+    from focl.runtime.engine import Engine
+    from focl.runtime.kernels.kernel import Kernel
+
+_LANES = 16
+_COMPARE = """
+kernel void compare(global const T *expected, global const T *actual, ulong count,
+                    float tolerance, global uchar *findings) {
+    size_t id = get_global_id(0), first = 16 * id;
+    bool agree = true, blank = true;
+    if (first + 16 <= count) {
+        T16 e = ((global const T16 *)expected)[id], a = ((global const T16 *)actual)[id];
+        agree = all(AGREE(e, a));
+        blank = all(e == (T)0);
+    } else {
+        for (size_t i = first; i < count; i++) {
+            agree &= AGREE(expected[i], actual[i]);
+            blank &= expected[i] == 0;
+        }
+    }
+    if (!agree) findings[0] = 1;
+    if (!blank && !findings[1]) findings[1] = 1;
+}
+"""
+_EXACT = "(e == a)"
+_CLOSE = "((e == a) | (isnan(e) & isnan(a)) | (isfinite(e) & (fabs(e - a) <= MARGIN(e))))"
+_DTYPES = {"uchar": np.dtype("u1"), "float": np.dtype("f4"), "double": np.dtype("f8")}
+_HOST_PIECE = MiB
+
+_comparers: "weakref.WeakKeyDictionary[Engine, dict[str, Build]]" = weakref.WeakKeyDictionary()
+
+
+class Outcome(Enum):
+    MATCHED = auto()
+    BLANK = auto()
+    """Both are zero throughout, which shows little."""
+    DIFFERED = auto()
+
+
+class Comparer:
+    """Compares on the device. On a CPU, NumPy is as near to the data and needs no build."""
+
+    def __init__(self, kernel: "Kernel", tolerance: float) -> None:
+        self._engine = engine = kernel.engine
+        self._tolerance = tolerance
+        self._on_host = engine.device.target.is_cpu
+        self._builds = _comparers.setdefault(engine, {})
+        floating = {"f": "float", "d": "double"} if tolerance else {}
+        self._elements = {
+            place: floating.get(kernel.parameters[place].slot.ctype.dtype.base.char, "uchar")
+            for place in written_places(kernel)
+        }
+
+    @property
+    def unbuilt(self) -> set[str]:
+        return set() if self._on_host else set(self._elements.values()) - self._builds.keys()
+
+    def build(self) -> None:
+        for element in self.unbuilt:
+            lines = [
+                "#pragma OPENCL EXTENSION cl_khr_fp64 : enable" * (element == "double"),
+                f"typedef {element} T; typedef {element}16 T16;",
+                "#define MARGIN(e) ((T)tolerance * (1 + fabs(e)))",
+                f"#define AGREE(e, a) {_EXACT if element == 'uchar' else _CLOSE}",
+            ]
+            self._builds[element] = Build(self._engine.context, "\n".join([*lines, _COMPARE]), [])
+
+    def compare(self, expected: Scratch, actual: Scratch) -> Outcome:
+        """Waits for both launches."""
+        compare = self._compare_on_host if self._on_host else self._compare_on_device
+        findings = [
+            finding
+            for place, element in self._elements.items()
+            if expected.values[place].nbytes
+            for finding in compare(expected.values[place], actual.values[place], element)
+        ]
+        if Outcome.DIFFERED in findings:
+            return Outcome.DIFFERED
+        return Outcome.MATCHED if Outcome.MATCHED in findings else Outcome.BLANK
+
+    def _compare_on_device(
+        self, expected: Region, actual: Region, element: str
+    ) -> Iterator[Outcome]:
+        engine, count = self._engine, expected.nbytes // _DTYPES[element].itemsize
+        findings = spare(engine, 2)
+        on_device.fill(findings, b"\0", "")
+        group = min(256, engine.device.target.largest_group)
+        box = Box((0,), (round_up(count // _LANES + 1, group),), (group,))
+        numbers = struct.pack("Q", count), struct.pack("f", self._tolerance)
+        entry = Entry(self._builds[element].kernel("compare"), [])
+        step = entry.step(box, (expected, actual, *numbers, findings))
+        accesses = [(expected, False), (actual, False), (findings, True)]
+        engine.current.stream.submit(Command("kernel", ""), accesses, [step])
+        differed, substantial = _fetch(findings)
+        findings.free()
+        yield _outcome(differed, substantial)
+
+    def _compare_on_host(self, expected: Region, actual: Region, element: str) -> Iterator[Outcome]:
+        tolerance = self._tolerance
+        for start in range(0, expected.nbytes, _HOST_PIECE):
+            piece = (start, min(_HOST_PIECE, expected.nbytes - start))
+            right, got = (
+                _fetch(each.part(*piece)).view(_DTYPES[element]) for each in (expected, actual)
+            )
+            if element == "uchar":
+                agree = np.array_equal(got, right)
+            else:
+                with np.errstate(all="ignore"):
+                    agree = np.allclose(got, right, tolerance, tolerance, equal_nan=True)
+            yield _outcome(not agree, right.any())
+
+
+def _fetch(region: Region) -> Bytes:
+    """A read that, unlike the user's, reports no failure of another kernel."""
+    host = np.empty(region.nbytes, np.uint8)
+    transfer.start(Command("read", ""), region, host).wait()
+    return host
+
+
+def _outcome(differed: object, substantial: object) -> Outcome:
+    return Outcome.DIFFERED if differed else Outcome.MATCHED if substantial else Outcome.BLANK
