@@ -14,9 +14,7 @@ for `triad`, which tuning cannot improve; exit would also wait for a build that 
 """
 
 import itertools
-import os
 import random
-import tempfile
 import threading
 import time
 import uuid
@@ -32,6 +30,7 @@ from benchmarks.suite.exhaustive import best_of_all
 from focl.bench.timing import compare
 
 CAREFUL, DRIVER = "groups of 256 or 16×16", "the driver's groups"
+CACHE = focl.configure().cache_dir
 SHAPES = [
     shape for shape in itertools.product(2 ** np.arange(9), repeat=2) if 32 <= np.prod(shape) <= 256
 ]
@@ -155,8 +154,8 @@ class Contest:
 
 
 def _fresh_kernel(dev, case, source=None):
-    """With an empty store. It lies inside the one that the harness removes."""
-    focl.configure(cache_dir=tempfile.mkdtemp(dir=os.environ.get("FOCL_CACHE_DIR")))
+    """With an empty store."""
+    focl.configure(cache_dir=CACHE / uuid.uuid4().hex)
     return dev.compile(source or case.source)[case.name]
 
 

@@ -45,7 +45,7 @@ kernel void compare(global const T *expected, global const T *actual, ulong coun
 """
 _EXACT = "(e == a)"
 _CLOSE = "((e == a) | (isnan(e) & isnan(a)) | (isfinite(e) & (fabs(e - a) <= MARGIN(e))))"
-_DTYPES = {"uchar": np.dtype("u1"), "float": np.dtype("f4"), "double": np.dtype("f8")}
+_DTYPES = {"uchar": "u1", "float": "f4", "double": "f8"}
 _HOST_PIECE = MiB
 
 _comparers: "weakref.WeakKeyDictionary[Engine, dict[str, Build]]" = weakref.WeakKeyDictionary()
@@ -102,7 +102,7 @@ class Comparer:
     def _compare_on_device(
         self, expected: Region, actual: Region, element: str
     ) -> Iterator[Outcome]:
-        engine, count = self._engine, expected.nbytes // _DTYPES[element].itemsize
+        engine, count = self._engine, expected.nbytes // np.dtype(_DTYPES[element]).itemsize
         findings = spare(engine, 2)
         on_device.fill(findings, b"\0", "")
         group = min(256, engine.device.target.largest_group)
