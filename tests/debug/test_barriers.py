@@ -37,4 +37,4 @@ SCRIPT = """
 
 @pytest.mark.parametrize("debug", [False, True])
 def test_groups_get_past_their_barriers(on_cpu, script, debug):
-    script(SCRIPT.format(path=str(KERNELS), debug=debug), timeout=240)
+    script(SCRIPT.format(path=str(KERNELS), debug=debug), timeout=60)

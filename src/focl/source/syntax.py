@@ -74,6 +74,12 @@ class Node:
     def all(self, role: str) -> "list[Node]":
         return [child for child in self.children if child.role == role]
 
+    @property
+    def bodies(self) -> "list[Node]":
+        """The statements directly under a branch or a loop."""
+        parts = (part.children[0] if part.kind == "else_clause" else part for part in self.children)
+        return [part for part in parts if part.kind.endswith("_statement")]
+
     def walk(self) -> "Iterator[Node]":
         """This node and all below it, in the order of the text."""
         pending = [self]

@@ -1,123 +1,178 @@
 """How a failing work-item gets out of a function without stranding its group.
 
-Where there are no barriers it returns. Otherwise each block is cut into statements that hold a
-barrier, which a whole group reaches together, and the runs of statements between them. An item
-that fails in a run jumps to the run's end. There the group meets, and returns if any item failed.
+Where there are no barriers it returns. Otherwise it skips everything but the barriers. Each block
+is cut into its collective statements, which a whole group reaches together, and the runs between
+them. An item that fails jumps to the end of its run. There the group meets and learns of it, skips
+later runs too, and takes the conditions around barriers to be false.
+
+Returning from the meeting would be simpler, but would make every later barrier conditional, and
+PoCL miscompiles many kernels with conditional barriers.
 """
 
 import itertools
 from collections.abc import Collection, Iterator, Sequence
 
+from focl.source.checks.collectives import Collectives
 from focl.source.rewrite import Rewrite
 from focl.source.syntax import Node
 from focl.source.unit import Function
 
-_BLOCKS = ("compound_statement", "case_statement")
 _LOOPS = ("for_statement", "while_statement", "do_statement")
 _CAUGHT_BY = {"break_statement": (*_LOOPS, "switch_statement"), "continue_statement": _LOOPS}
 
 
 class Escapes:
-    """Prepares one function, in which `fallible` nodes may fail and `barriers` are collective."""
+    """Plans one function, in which the `fallible` nodes may fail."""
 
     def __init__(
         self,
         rewrite: Rewrite,
         function: Function,
         fallible: Collection[Node],
-        barriers: Collection[Node],
+        collectives: Collectives,
     ) -> None:
         self._rewrite = rewrite
         self._function = function
-        self._fallible = _with_ancestors(fallible)
-        self._collective = _with_ancestors(barriers)
+        self._collectives = collectives
+        self._fallible = fallible
         self._jumps: dict[Node, str] = {}
-        self._conditions: list[Node] = []
-        self._labels = itertools.count()
-        self.leave = "return"
-        if function.result_type != "void":
-            rewrite.on_entry(
-                function, f"struct {{ {function.result_type} value; }} focl_result = {{}};"
-            )
-            self.leave = "return focl_result.value"
-        self.meet = f"if (focl_meet(focl)) {self.leave};"
-        self._block(function.body.children, is_last=True)
+        self._labels = (f"focl_skip_{number}" for number in itertools.count())
+        self._runs: list[tuple[list[Node], str]] = []
+        self._guarded: dict[Node, str] = {}
+        self._braced: list[Node] = []
+        self._leave = "return" if function.result_type == "void" else "return focl_result.value"
+        for argument in collectives.arguments():
+            self._guard(argument)
+        self._block(function.body.children)
 
     def jump(self, node: Node) -> str:
-        """The statement that takes an item away once `node` has failed, if there is a safe one."""
-        return next(self._jumps[above] for above in node.ancestors() if above in self._jumps)
+        """The statement that takes an item away once `node` has failed."""
+        return self._jumps[self._owner(node)]
 
-    def finish(self) -> None:
-        """Meet after each condition that may fail. These edits go outside the checks' own."""
-        for condition in self._conditions:
-            kind = "long" if condition.parent.kind == "switch_statement" else "bool"
-            after = f"); {self.meet} focl_test; }}))"
-            self._rewrite.wrap(condition, f"(({{ {kind} focl_test = (", after)
+    def write(self) -> None:
+        """Make the edits. They go around those of the checks, so they come after them."""
+        rewrite, function = self._rewrite, self._function
+        self._write_expressions()
+        for run, label in self._runs:
+            self._write_run(run, label)
+        for body in self._braced:
+            rewrite.wrap(body, "{ ", " }")
+        if function.result_type != "void":
+            result = f"struct {{ {function.result_type} value; }} focl_result = {{}};"
+            rewrite.wrap(function.body, f"{{ {result} ", f" {self._leave}; }}")
 
-    def _block(self, statements: Sequence[Node], *, is_last: bool = False) -> None:
-        for collective, group in itertools.groupby(statements, self._collective.__contains__):
-            run = list(group)
-            if collective:
-                for statement in run:
-                    self._collective_statement(statement)
-            elif is_last and run[-1] is statements[-1]:
-                self._jumps |= dict.fromkeys(run, self.leave)  # A caller meets after the call.
-            elif not self._fallible.isdisjoint(run):
-                self._run(run)
+    def _owner(self, node: Node) -> Node:
+        return next(above for above in (node, *node.ancestors()) if above in self._jumps)
 
-    def _run(self, run: Sequence[Node]) -> None:
-        label = f"focl_meeting_{next(self._labels)}"
-        self._jumps |= dict.fromkeys(run, f"goto {label}")
-        # A failed item cannot know that the others left by a `break`, so they come here first.
-        exits = list(_exits(run))
-        onward = [self._divert(node, label, number) for number, node in enumerate(exits, 1)]
-        if exits:
-            self._rewrite.on_entry(self._function, f"uint {label}_exit = 0;")
-        self._rewrite.wrap(run[-1], "", f" {label}: {self.meet} {' '.join(onward)}")
+    def _may_fail(self, nodes: Collection[Node]) -> bool:
+        return any(self._owner(node) in nodes for node in self._fallible)
 
-    def _divert(self, jump: Node, label: str, number: int) -> str:
+    def _block(self, statements: Sequence[Node]) -> None:
+        run: list[Node] = []
+        for statement in statements:
+            if statement in self._collectives or statement.kind == "case_statement":
+                self._end_run(run)
+                run = []
+            if self._collectives.holds_the_group(statement):
+                self._collective(statement)
+            else:
+                run.append(statement)
+        self._end_run(run)
+
+    def _end_run(self, run: list[Node]) -> None:
+        if run:
+            # Nothing collective follows the last run here, and a caller meets after the call.
+            label = "" if run[-1] is self._function.body.children[-1] else next(self._labels)
+            self._jumps |= dict.fromkeys(run, f"goto {label}" if label else self._leave)
+            self._runs.append((run, label))
+
+    def _collective(self, statement: Node) -> None:
+        if statement.kind in ("compound_statement", "case_statement", "labeled_statement"):
+            self._block(
+                [part for part in statement.children if part.role not in ("value", "label")]
+            )
+            return
+        for expression in _own_expressions(statement):
+            self._guard(expression)
+        for body in statement.bodies:
+            self._block([body])
+            self._braced.append(body)
+
+    def _guard(self, expression: Node) -> None:
+        self._guarded[expression] = label = next(self._labels)
+        self._jumps[expression] = f"goto {label}"
+
+    def _write_expressions(self) -> None:
+        """Skip the expressions of collective statements and calls. Inner ones come first."""
+        for node in reversed(list(self._function.body.walk())):
+            self._collectives.hoist(node)
+            if node in self._guarded:
+                self._write_guard(node, self._guarded[node])
+            if (
+                node.kind == "for_statement"
+                and node["body"] in self._braced
+                and not node.get("condition")
+            ):
+                self._rewrite.wrap(node["body"], "if (focl->failed) break; ")
+
+    def _write_guard(self, node: Node, label: str) -> None:
+        wrap, rest = self._rewrite.wrap, f"{label}, {'focl_meet(focl)' * self._may_fail([node])}"
+        if node.role in ("initializer", "update"):
+            wrap(node, "FOCL_UNLESS_FAILED(((", f"), 0), {rest})")
+        elif node.role == "condition":
+            is_switch = node.parent.kind == "switch_statement"
+            wrap(node, f"FOCL_UNLESS_FAILED(({'' if is_switch else '!!'}(", f")), {rest})")
+            calls = self._collectives.hoisted_from(node)
+            wrap(node, f"(({{ {calls} long focl_test = ", "; focl_test * !focl->failed; }))")
+        else:
+            wrap(node, "FOCL_UNLESS_FAILED((", f"), {rest})")
+
+    def _write_run(self, run: list[Node], label: str) -> None:
+        if not self._collectives:
+            return
+        ending = f" {label}: ;" if label else ""
+        if label and self._may_fail(run):
+            # A failed item cannot know that the others left by a `break`, so they come here first.
+            onward = [self._divert(jump, run, label, n) for n, jump in enumerate(_exits(run), 1)]
+            ending += f" focl_meet(focl); {' '.join(onward)}"
+            if any(onward):
+                self._rewrite.on_entry(self._function, f"uint {label}_exit = 0;")
+        calls = self._collectives.hoisted_from(run[0])
+        self._rewrite.wrap(run[0], f"; {calls} if (focl->failed) {self._jumps[run[0]]}; ")
+        self._rewrite.wrap(run[-1], "", ending)
+
+    def _divert(self, jump: Node, run: list[Node], label: str, number: int) -> str:
         """Send a jump to a meeting, and return the statement that completes it afterwards."""
-        divert = f"{label}_exit = {number}; goto {label};"
+        if jump.kind == "continue_statement" and _ends_a_loop(run[-1]):
+            self._rewrite.replace(jump, f"goto {label};")
+            return ""
         if jump.kind == "return_statement":
             keeps = jump.children and self._function.result_type != "void"
             self._rewrite.replace_start(jump, "return", "focl_result.value =" if keeps else "")
-            onward = f"{self.leave};"
+            onward = f"{self._leave};"
         else:
             self._rewrite.replace(jump, "")
             onward = jump.text
-        self._rewrite.wrap(jump, "{ ", f" {divert} }}")
-        return f"if ({label}_exit == {number}) {{ {label}_exit = 0; {onward} }}"
-
-    def _collective_statement(self, statement: Node) -> None:
-        if statement.kind in _BLOCKS:
-            self._block([part for part in statement.children if part.role != "value"])
-            return
-        # No jump from its own expressions is safe, so the group meets once they are evaluated.
-        self._jumps[statement] = ""
-        bodies = _bodies(statement)
-        for body in bodies:
-            self._block([body])
-            if body.kind != "compound_statement" and statement.kind != "labeled_statement":
-                self._rewrite.wrap(body, "{ ", " }")
-        own = [part for part in statement.children if part.kind != "else_clause"]
-        if self._fallible.isdisjoint(part for part in own if part not in bodies):
-            return
-        if condition := statement.get("condition"):
-            self._conditions.append(condition)
-        elif not bodies:
-            self._rewrite.wrap(statement, "", f" {self.meet}")
+        self._rewrite.wrap(jump, "{ ", f" {label}_exit = {number}; goto {label}; }}")
+        return f"if (!focl->failed & ({label}_exit == {number})) {{ {label}_exit = 0; {onward} }}"
 
 
-def _with_ancestors(nodes: Collection[Node]) -> set[Node]:
-    return {above for node in nodes for above in (node, *node.ancestors())}
+def _own_expressions(statement: Node) -> Iterator[Node]:
+    """What a branch or a loop evaluates, apart from its bodies."""
+    for part in statement.children:
+        if part.kind == "declaration":
+            values = (each.get("value") for each in part.all("declarator"))
+            yield from (value for value in values if value and value.kind != "initializer_list")
+        elif part.role in ("initializer", "condition", "update"):
+            yield part
 
 
-def _bodies(statement: Node) -> list[Node]:
-    """The statements directly under a branch, a loop or a label."""
-    parts = (
-        part.children[0] if part.kind == "else_clause" else part for part in statement.children
-    )
-    return [part for part in parts if part.kind.endswith("_statement")]
+def _ends_a_loop(statement: Node) -> bool:
+    while (
+        statement.parent.kind == "compound_statement" and statement is statement.parent.children[-1]
+    ):
+        statement = statement.parent
+    return statement.parent.kind in _LOOPS
 
 
 def _exits(run: Sequence[Node]) -> Iterator[Node]:
@@ -127,7 +182,7 @@ def _exits(run: Sequence[Node]) -> Iterator[Node]:
     for node in nodes:
         if node.kind in _CAUGHT_BY:
             around = (above for above in node.ancestors() if above.start >= run[0].start)
-            leaves = not any(a.kind in _CAUGHT_BY[node.kind] for a in around)
+            leaves = not any(above.kind in _CAUGHT_BY[node.kind] for above in around)
         elif node.kind == "goto_statement":
             leaves = node["label"].text not in labels
         else:

@@ -8,6 +8,7 @@ from focl.source.analysis import Analysis
 from focl.source.checks import assertions
 from focl.source.checks.accesses import Access, Way, accesses
 from focl.source.checks.bounds import Bounds
+from focl.source.checks.collectives import Collective, Collectives
 from focl.source.checks.escapes import Escapes
 from focl.source.checks.formats import Format
 from focl.source.checks.report import MAX_CALLERS, MAX_VALUES, Legend, Site
@@ -91,25 +92,24 @@ class _Instrumenter:
     def add_checks(self) -> None:
         rewrite = self._rewrite
         checking = [f for f in rewrite.functions if self._assertions[f] or self._checks(f)]
-        fallible = rewrite.thread(checking, "focl_state *focl", "focl")
+        fallible = self._unit.leading_to(checking, rewrite.kernel)
+        carriers = rewrite.thread(fallible | self._collective, "focl_state *focl", "focl")
         if self._bounds:
             self._bounds.declare()
         for function in rewrite.functions:
             self._pass_bounds(function)
-            if function in fallible:
+            if function in carriers:
                 self._check_function(function, fallible)
 
     def declare_state(self) -> None:
         rewrite, kernel = self._rewrite, self._rewrite.kernel
         rewrite.add_parameter(kernel.name, "__global focl_record *focl_failure, uint focl_launch")
+        flag = "&focl_group_failed" if self._collective else "0"
+        state = f"focl_state focl_item = {{focl_failure, {flag}, focl_launch}}, *focl = &focl_item;"
         if self._collective:
-            rewrite.on_entry(kernel, "__local uint focl_group_failed;")
-            flag, skips = "&focl_group_failed", "focl_group_skips(focl)"
+            rewrite.on_entry(kernel, f"__local uint focl_group_failed; {state} focl_enter(focl);")
         else:
-            flag, skips = "0", "focl_failure->claimed"
-        state = f"{{focl_failure, {flag}, focl_launch, false, false}}"
-        rewrite.on_entry(kernel, f"focl_state focl_item = {state}, *focl = &focl_item;")
-        rewrite.on_entry(kernel, f"if ({skips}) return;")
+            rewrite.on_entry(kernel, f"{state} if (focl_failure->claimed) return;")
 
     def _checks(self, function: Function) -> list[Access]:
         return [a for a in self._accesses[function] if a.checkable and a.way is not Way.ARGUMENT]
@@ -120,44 +120,53 @@ class _Instrumenter:
                 self._bounds.pass_on(access, function.parameters)
 
     def _check_function(self, function: Function, fallible: set[Function]) -> None:
-        calls = [c for c in function.calls if not fallible.isdisjoint(self._unit.callees(c))]
+        unwinds = {
+            call: f"focl_unwind(focl, {self._site(call, function, callee=call['function'].text)});"
+            for call in function.calls
+            if not fallible.isdisjoint(self._unit.callees(call))
+        }
+        calls = [call for call in unwinds if not self._is_collective(call)]
         checks = self._checks(function)
-        # A collective helper's failure is met by the whole group right after the call.
-        may_fail = [call for call in calls if not self._is_collective(call)]
-        may_fail += [*self._assertions[function], *(access.node for access in checks)]
-        barriers = [call for call in function.calls if self._is_collective(call)]
-        escapes = Escapes(self._rewrite, function, may_fail, barriers)
+        may_fail = [*calls, *self._assertions[function], *(access.node for access in checks)]
+        escapes = Escapes(self._rewrite, function, may_fail, self._collectives(function, unwinds))
         for call in calls:
-            self._check_call(call, function, escapes)
+            self._follow(call, f"if (focl->failed) {{ {unwinds[call]} {escapes.jump(call)}; }}")
         for access in checks:
             if self._bounds:
                 site = self._site(access.node, function)
                 self._bounds.check(access, function.parameters, site, escapes.jump(access.node))
+        escapes.write()
         for call in reversed(self._assertions[function]):
             message = assertions.message_of(call, self._unit.locate(call))
             site = self._site(call, function, message)
             assertions.write_out(self._rewrite, call, message, site, escapes.jump(call))
-        escapes.finish()
 
-    def _check_call(self, call: Node, caller: Function, escapes: Escapes) -> None:
-        """Stop as soon as a helper has failed, before anything is done with its result."""
-        site = self._site(call, caller)
-        if self._is_collective(call):
-            check = f"focl_unwind(focl, {site}); {escapes.meet}"
-        else:
-            check = f"if (focl->failed) {{ focl_unwind(focl, {site}); {escapes.jump(call)}; }}"
-        results = {callee.result_type for callee in self._unit.callees(call)}
-        if results == {"void"}:
+    def _collectives(self, function: Function, unwinds: dict[Node, str]) -> Collectives:
+        calls = {}
+        for call in filter(self._is_collective, function.calls):
+            afterwards = f"{unwinds[call]} focl_meet(focl);" if call in unwinds else ""
+            calls[call] = Collective(self._result_type(call), afterwards)
+        return Collectives(self._rewrite, function, calls)
+
+    def _follow(self, call: Node, check: str) -> None:
+        """Check a call before anything is done with its result."""
+        result_type, result = self._result_type(call), f"focl_result_{call.start}"
+        if result_type == "void":
             self._rewrite.wrap(call, "({ ", f"; {check} }})")
-            return
-        result = results.pop() if len(results) == 1 else f"__typeof__({self._rewrite.text(call)})"
-        self._rewrite.wrap(call, f"({{ {result} focl_{site} = ", f"; {check} focl_{site}; }})")
+        else:
+            self._rewrite.wrap(call, f"({{ {result_type} {result} = ", f"; {check} {result}; }})")
+
+    def _result_type(self, call: Node) -> str:
+        types = {callee.result_type for callee in self._unit.callees(call)}
+        return types.pop() if len(types) == 1 else f"__typeof__({self._rewrite.text(call)})"
 
     def _is_collective(self, call: Node) -> bool:
         return _is_barrier(call) or not self._collective.isdisjoint(self._unit.callees(call))
 
-    def _site(self, node: Node, function: Function, message: Format | None = None) -> int:
-        return self.legend.site(Site(self._unit.locate(node), function.name, message))
+    def _site(
+        self, node: Node, function: Function, message: Format | None = None, callee: str = ""
+    ) -> int:
+        return self.legend.site(Site(self._unit.locate(node), function.name, message, callee))
 
     def unchecked(self) -> list[Unchecked]:
         nodes = [a.node for found in self._accesses.values() for a in found if not a.checkable]

@@ -19,7 +19,6 @@ typedef struct {
 // Marks this item as failed. Returns whether it is the first, and so owns the record.
 static inline bool focl_fail(focl_state *state, uint site) {
     __global focl_record *record = state->record;
-    if (state->failed) return false;
     state->failed = true;
     if (state->group_failed) atomic_or(state->group_failed, 1u);
     state->first = atomic_cmpxchg(&record->claimed, 0u, 1u) == 0u;
@@ -40,20 +39,26 @@ static inline void focl_unwind(focl_state *state, uint site) {
 }
 
 // Tells every item of a group whether any has failed. All of them must call it.
-static inline bool focl_meet(focl_state *state) {
+static inline void focl_meet(focl_state *state) {
     barrier(CLK_LOCAL_MEM_FENCE);
-    bool failed = *state->group_failed;
+    state->failed = *state->group_failed;
     barrier(CLK_LOCAL_MEM_FENCE);  // Or a quick item could fail before a slow one has looked.
-    state->failed = failed;
-    return failed;
 }
 
 // The record can change while a group starts, so one item reads it for all.
-static inline bool focl_group_skips(focl_state *state) {
+static inline void focl_enter(focl_state *state) {
     if ((get_local_id(0) | get_local_id(1) | get_local_id(2)) == 0)
         *state->group_failed = state->record->claimed;
-    return focl_meet(state);
+    focl_meet(state);
 }
+
+// Zero if the item has failed, or fails in the expression and so jumps to the label.
+#define FOCL_UNLESS_FAILED(expression, label, meeting) ({ \
+    struct { __typeof__((0, expression)) value; } label##_kept = {}; \
+    if (!focl->failed) label##_kept.value = expression; \
+    label: meeting; \
+    label##_kept.value; \
+})
 
 static inline size_t focl_along(uint dimension, ulong4 extents) {
     return dimension == 0 ? extents.x : dimension == 1 ? extents.y : dimension == 2 ? extents.z : extents.w;
@@ -108,24 +113,20 @@ static inline bool focl_is_outside(focl_state *state, uint site, focl_bounds bou
     return true;
 }
 
-// `escape` is a jump. Where no jump is safe it is empty, and the array's start is used instead.
+// `escape` jumps past the access.
 #define FOCL_INDEX(index, array, name, site, escape) ({ \
     long focl_index##site = index; \
     if (__builtin_expect((ulong)focl_index##site >= sizeof array / sizeof array[0], 0)) { \
         focl_out_of_bounds(focl, site, focl_index##site, sizeof array / sizeof array[0], name); \
         escape; \
-        focl_index##site = 0; \
     } \
     focl_index##site; \
 })
 
 #define FOCL_POINTER(pointer, elements, bounds, site, escape) ({ \
     __typeof__(&*pointer) focl_at##site = pointer; \
-    size_t focl_address##site = focl_address(focl_at##site); \
-    if (focl_is_outside(focl, site, bounds, focl_address##site, sizeof *focl_at##site, elements)) { \
-        escape; \
-        focl_at##site -= (ptrdiff_t)(focl_address##site - bounds.start) / (ptrdiff_t)sizeof *focl_at##site; \
-    } \
+    if (focl_is_outside(focl, site, bounds, focl_address(focl_at##site), \
+                        sizeof *focl_at##site, elements)) escape; \
     focl_at##site; \
 })
 

@@ -9,7 +9,7 @@ import numpy as np
 from focl.source.checks.formats import Format
 from focl.source.text import Location
 
-MAX_CALLERS = 16
+MAX_CALLERS = 32
 MAX_VALUES = 16
 
 RECORD = np.dtype(
@@ -30,11 +30,12 @@ _SIZE, _FLOAT, _SIGNED = 15, 16, 32
 
 
 class Site(NamedTuple):
-    """An assertion (with its message), or else an array access or a call."""
+    """An assertion (with its message), a call (with its callee), or an array access."""
 
     location: Location
     function: str
     message: Format | None = None
+    callee: str = ""
 
 
 class Failure(NamedTuple):
@@ -46,7 +47,7 @@ class Failure(NamedTuple):
 
     def __str__(self) -> str:
         lines = [f"{self.frames[0].location}: {self.message}, work-item {self.item}"]
-        for location, function, _ in self.frames:
+        for location, function, *_ in self.frames:
             lines += [f"  in {function}, {location}", f"    {location.text.strip()}"]
         return re.sub(r"[\0-\x08\x0b-\x1f]", "?", "\n".join(lines))
 
@@ -67,8 +68,11 @@ class Legend:
         return len(self._names) - 1
 
     def read(self, record: np.void) -> Failure:
-        numbers = [record["site"], *record["callers"][: record["depth"]]]
-        frames = [self._sites[number] for number in numbers]
+        frames = [self._sites[record["site"]]]
+        for number in record["callers"][: record["depth"]]:
+            # A failed item still passes through helpers with barriers, and notes those too.
+            if self._sites[number].callee == frames[-1].function:
+                frames.append(self._sites[number])
         if message := frames[0].message:
             text = message.filled(map(_typed, record["values"], record["kinds"]))
         else:
