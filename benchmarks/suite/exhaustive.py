@@ -10,6 +10,7 @@ from focl.runtime.autotune.workshop import Workshop
 from focl.runtime.kernels.site import Site
 from focl.source.variants import Variant
 from focl.tuning.budget import Budget
+from focl.tuning.candidates import WINDOWS
 from focl.tuning.setting import Setting
 
 FINALISTS = 8
@@ -53,7 +54,7 @@ def _on_gpu(axes, levers):
     if axes == 1 and levers.loops:
         residents = [0, 1, 2, 4]
         variants |= {variant._replace(unrolled=True) for variant in variants}
-        windows = (0, 4, 8) if levers.rows else (0,)
+        windows = (0, *WINDOWS) if levers.rows else (0,)
         variants |= {Variant(items, window=w) for items in _powers(1, 1, 8) for w in windows}
     groups = [shape for shape in _powers(axes, 32, 1024 // axes) if shape[0] >= 8]
     return itertools.starmap(Setting, itertools.product(groups, variants, residents))

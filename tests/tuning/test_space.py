@@ -108,7 +108,7 @@ def test_a_threshold_between_host_paths_is_found_once(dev, eager, monkeypatch):
         return lambda size: now.append(now.pop() + seconds(size))
 
     def program():
-        return dev.compile("kernel void k() {}", sizes={"CUTOFF": "threshold"})
+        return dev.compile("kernel void k(int unused) {}", sizes={"CUTOFF": "threshold"})
 
     paths, sizes = (taking(lambda size: size), taking(lambda size: 300)), 2 ** np.arange(20)
     first = program()

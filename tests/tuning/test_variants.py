@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -89,7 +90,7 @@ def test_variants_are_clean_under_oclgrind(tmp_path):
     if not shutil.which("oclgrind"):
         pytest.skip("Oclgrind is not installed")
     log = tmp_path / "oclgrind.log"
-    tests = [__file__, "-k", "requested_items or in_vectors"]
+    tests = [str(Path(__file__).parent), "-k", "requested_items or in_vectors or one_element"]
     simulator = ["oclgrind", "--data-races", "--check-api", "--log", str(log)]
     simulator += ["--build-options", "-D__builtin_assume=(void)"]  # Oclgrind lacks this hint.
     result = subprocess.run(
@@ -223,13 +224,13 @@ def test_only_plain_walks_along_a_row_get_windows(walk):
 
 @pytest.mark.parametrize("walk", [walk for walk, plain in WALKS.items() if plain])
 @settings(max_examples=int(os.environ.get("VARIANT_EXAMPLES", 25)))
-@given(length=st.integers(1, 40), width=st.sampled_from([4, 8]))
+@given(length=st.integers(1, 60), width=st.sampled_from([4, 8, 16]))
 def test_rows_moved_in_vectors_give_the_same_results(dev, call_of, walk, length, width):
     kernel = compiled(dev, ROWS.format(walk)).rows
     host = np.random.default_rng(length).integers(1, 100, 16 * length, dtype="int32")
     inputs = dev.array(host), dev.array(host, "uint8")
     plain, windowed = dev.array(host), dev.array(host)
     kernel[16](*inputs, plain, length, local=16)
-    setting, assumptions = Setting((8,), Variant((1,), window=width)), Assumptions(separate=True)
+    setting, assumptions = Setting((4,), Variant((2,), window=width)), Assumptions(separate=True)
     launch_as(setting, assumptions, call_of(kernel, 16, *inputs, windowed, length))
     assert (plain.numpy() == windowed.numpy()).all()

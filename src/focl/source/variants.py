@@ -222,12 +222,14 @@ class _Wrapper:
         if variant.interleaved or variant.unrolled:
             all_ran = f"{self._inside(places[-1])} && {self._call('focl_together', *places)}"
             lines = [f"if (!({all_ran}))"]
-        elif len(places) > 1:
-            calls = [f"{self._call('focl_one', place)};" for place in places]
-            lines = [f"if ({self._inside(places[-1])}) {{", *calls, "} else"]
-        else:
+        elif len(places) == 1:
             masked = "" if variant.looped else f"if ({self._inside(places[0])}) "
             return [f"{masked}{self._call('focl_one', places[0])};"]
+        elif variant.window:  # Copies of loops that are already unrolled take seconds to build.
+            lines = []
+        else:
+            calls = [f"{self._call('focl_one', place)};" for place in places]
+            lines = [f"if ({self._inside(places[-1])}) {{", *calls, "} else"]
         counters = [f"focl_step_{axis}" for axis in self._axes]
         for counter, count in reversed(list(zip(counters, variant.items, strict=True))):
             lines += [

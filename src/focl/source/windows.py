@@ -59,7 +59,7 @@ def _windowed(rewrite: Rewrite, loop: Node, rows: list[_Row], width: int) -> Ite
     for number, (vector, address) in enumerate(places):
         yield f"__global {vector} *focl_place_{number} = (__global {vector} *){address};"
         yield f"{vector} focl_window_{number} = *focl_place_{number};"
-    yield from (f"{turn.replace(EACH, str(lane))} {update};" for lane in range(width))
+    yield from (f"{turn.replace(EACH, f'{lane:x}')} {update};" for lane in range(width))
     for number in (number for number, row in enumerate(rows) if row.written):
         yield f"*focl_place_{number} = focl_window_{number};"
     yield f"}} for (; {condition}; {update}) {body} }}"

@@ -1,4 +1,8 @@
-"""What is worth trying next for a kernel that cannot see how it is launched."""
+"""What is worth trying next for a kernel that cannot see how it is launched.
+
+A search tries the directions in order and pays for each new variant with a build, so those that
+gain most often come first.
+"""
 
 import math
 import operator
@@ -10,10 +14,11 @@ from focl.tuning.setting import Setting
 from focl.tuning.target import Target
 from focl.tuning.tiling import Shape, divides, fits, power_of_two_in, replaced, usual_group
 
+WINDOWS = (4, 8, 16)
+
 _MOST_ITEMS = 16
 _SMALLEST_GROUP = 32
-_WINDOWS = (4, 8)
-_BLOCK_ITEMS = 8192
+_USUAL_BLOCK = 8192
 _LONGEST_BLOCK = 1 << 20
 _BLOCKS_PER_UNIT = 8
 
@@ -38,6 +43,7 @@ class Candidates:
         self._size = size
         self._target = target
         self._levers = levers
+        self._axes = range(len(size))
         self._ones = (1,) * len(size)
 
     def __call__(self, best: Setting) -> Runs:
@@ -52,26 +58,26 @@ class Candidates:
             return setting == Setting()
         if variant is None:
             return fits(local, self._target) and (self._levers.split or divides(local, self._size))
-        if not self._levers.rewrite or variant.interleaved > self._levers.interleave:
-            return False
-        if variant.window not in (0, *_WINDOWS):
-            return False
-        if len(variant.items) != len(local) or math.prod(variant.items) > _MOST_ITEMS:
-            return False
-        if variant.swapped and len(local) == 1:
+        if not self._can_make(variant):
             return False
         if not variant.looped:
             return fits(local, self._target)
         longest = (max(4 * self._size[axis], _MOST_ITEMS) for axis in variant.axes)
         return all(map(operator.le, local, longest)) and max(local) <= _LONGEST_BLOCK
 
+    def _can_make(self, variant: Variant) -> bool:
+        levers, woven = self._levers, variant.interleaved or variant.unrolled
+        return (
+            levers.rewrite
+            and len(variant.items) == len(self._size) > variant.swapped
+            and math.prod(variant.items) <= _MOST_ITEMS
+            and (not woven or levers.interleave)
+            and (not variant.window or (variant.window in WINDOWS and levers.rows and not woven))
+        )
+
     def _on_gpu(self, best: Setting) -> Runs:
         if best.variant:
-            yield from self._windows(best, best.variant)
-            yield from self._more_or_fewer_items(best, best.variant)
-            yield from self._fewer_resident(best)
-            yield from self._shapes(best)
-            yield from self._toggles(best, best.variant)
+            yield from self._from_variant(best, best.variant)
             return
         usual = usual_group(self._size, self._target)
         local = best.local or usual
@@ -80,53 +86,78 @@ class Candidates:
             yield [Setting(_swapped(usual_group(_swapped(self._size), self._target)))]
         # A tall group has won where neighbours in memory lie along the second axis.
         variant = Variant(self._ones, swapped=len(local) > 1 and local[1] > 4 * local[0])
-        first = Setting(self._usual(variant), variant)
-        yield from self._windows(first, variant)
-        yield from self._more_or_fewer_items(first, variant)
-        yield [first]
-        yield from self._fewer_resident(first)
-        yield from self._toggles(first, variant)
         # Shapes are judged best with a mask, since a tail leaves most of a GPU idle.
-        yield from self._shapes(first)
+        yield from self._from_variant(self._usual(variant), variant)
         yield from self._shapes(Setting(local))
 
+    def _from_variant(self, best: Setting, variant: Variant) -> Runs:
+        if len(self._size) == 1:
+            for widths in ((8, 16), (4,)) if variant.window else ((8, 16),):
+                moving_rows = variant._replace(interleaved=False, unrolled=False)
+                yield [best._replace(variant=moving_rows._replace(window=w)) for w in widths]
+        yield from self._more_or_fewer_items(best, variant)
+        yield [best]
+        yield from self._fewer_resident(best)
+        yield from self._shapes(best)
+        if len(self._size) > 1:
+            yield [self._usual(variant._replace(swapped=not variant.swapped))]
+        if self._levers.loops:
+            yield from self._other_loops(best, variant)
+
+    def _more_or_fewer_items(self, best: Setting, variant: Variant) -> Runs:
+        several = math.prod(variant.items) > 1
+        woven = variant.interleaved if several else self._levers.interleave and not variant.window
+        walks = [_walk(variant.items, {axis: 1}) for axis in reversed(self._axes)]
+        others = (axis for axis in self._axes if variant.items[axis] == 1)
+        walks += [_walk(self._ones, {axis: 1}) for axis in others]
+        walks += [_walk(variant.items, {axis: -1}) for axis in self._axes]
+        for walk in walks:
+            yield [_with_items(best, variant, items, woven) for items in walk]
+
+    def _fewer_resident(self, best: Setting) -> Runs:
+        """Loops over rows can thrash the cache, and fewer items at a time then do better."""
+        if best.resident:
+            yield [best._replace(resident=count) for count in (0, 4, 2) if count != best.resident]
+        if self._levers.loops and len(self._size) == 1:
+            yield [best._replace(local=(group,), resident=1) for group in (128, 64, 32)]
+
+    def _other_loops(self, best: Setting, variant: Variant) -> Runs:
+        if len(self._size) == 1:
+            # Items that run in turn spread a group's rows out, at no cost in registers.
+            narrow = Setting((_SMALLEST_GROUP,))
+            rolled = variant._replace(unrolled=False)
+            near = best if best.resident else narrow
+            yield [_with_items(near, rolled, (count,), False) for count in (2, 4, 8)]
+            yield [_with_items(narrow, rolled, (8,), False)]
+            yield [_with_items(best, rolled._replace(window=0), (2,), True)]
+        if variant.interleaved or variant.items == self._ones:
+            yield [best._replace(variant=variant._replace(unrolled=not variant.unrolled))]
+
+    def _shapes(self, best: Setting) -> Runs:
+        """Larger and smaller groups, and groups of the same size that are wider or taller."""
+        moves = [{axis: step} for axis in self._axes for step in (1, -1)]
+        moves += [{up: 1, down: -1} for up in self._axes for down in self._axes if up != down]
+        for move in moves:
+            shapes = _walk(best.local or self._ones, move)
+            yield [best._replace(local=s) for s in shapes if math.prod(s) >= _SMALLEST_GROUP]
+
     def _on_cpu(self, best: Setting) -> Runs:
+        variant = best.variant or Variant(self._ones, looped=True)
+        start = best if best.variant else self._usual(variant)
+        # Which counts a compiler turns into good vector code is erratic, so each stands alone.
+        for count in (8, 1, 16, 2, 4) if self._levers.loops else (1, 16, 4):
+            items = replaced(self._ones, 0, count)
+            yield [_with_items(start, variant, items, True)]
+            if len(self._size) > 1 and items == variant.items:
+                yield [self._usual(variant._replace(swapped=not variant.swapped))]
         if best.variant:
-            yield from self._more_or_fewer_items(best, best.variant)
-            yield from self._toggles(best, best.variant)
             yield from self._blocks(best)
             return
-        looped = Variant(self._ones, looped=True)
-        variants = [looped, looped._replace(items=replaced(self._ones, 0, 4), interleaved=True)]
-        for variant in reversed(variants) if self._levers.loops else variants:
-            yield [Setting(self._usual(variant), variant)]
-        yield from self._toggles(Setting(None, looped), looped)
         # PoCL stops to compile each new shape, so shapes come last.
         plain = Setting(best.local or usual_group(self._size, self._target))
         yield [plain]
         if best.local or not self._levers.rewrite:
             yield from self._shapes(plain)
-
-    def _usual(self, variant: Variant) -> Shape:
-        size = _swapped(self._size) if variant.swapped else self._size
-        if not variant.looped:
-            return usual_group(size, self._target)
-        blocks = _BLOCKS_PER_UNIT * self._target.compute_units
-        room = max(min(_BLOCK_ITEMS, math.prod(size) // blocks), _MOST_ITEMS)
-        block = []
-        for extent in size:
-            block.append(power_of_two_in(min(room, 4 * extent)))
-            room //= block[-1]
-        return tuple(block)
-
-    def _shapes(self, best: Setting) -> Runs:
-        """Larger and smaller groups, and groups of the same size that are wider or taller."""
-        axes = range(len(self._size))
-        moves = [{axis: step} for axis in axes for step in (1, -1)]
-        moves += [{up: 1, down: -1} for up in axes for down in axes if up != down]
-        for move in moves:
-            shapes = _walk(best.local or self._ones, move)
-            yield [best._replace(local=s) for s in shapes if math.prod(s) >= _SMALLEST_GROUP]
 
     def _blocks(self, best: Setting) -> Runs:
         moves = [{0: 2}, {0: -2}]
@@ -136,44 +167,17 @@ class Candidates:
             shapes = _walk(best.local or self._ones, move)[:3]
             yield [best._replace(local=shape) for shape in shapes if shape[0] >= _MOST_ITEMS]
 
-    def _more_or_fewer_items(self, best: Setting, variant: Variant) -> Runs:
-        axes = [0] if variant.looped else list(reversed(range(len(self._size))))
-        several = math.prod(variant.items) > 1
-        interleaved = variant.interleaved if several else self._levers.interleave
-        interleaved = interleaved and not variant.window
-        for step in (1, -1):
-            for axis in axes:
-                counts = _walk(variant.items, {axis: step})
-                yield [_with_items(best, variant, items, interleaved) for items in counts]
-
-    def _windows(self, best: Setting, variant: Variant) -> Runs:
-        if self._levers.rows:
-            single = Variant(self._ones, swapped=variant.swapped)
-            yield [best._replace(variant=single._replace(window=width)) for width in _WINDOWS]
-        if variant.window:
-            side_by_side = replaced(self._ones, 0, 2)
-            yield [_with_items(best, variant._replace(window=0), side_by_side, True)]
-
-    def _fewer_resident(self, best: Setting) -> Runs:
-        """Loops over rows can thrash the cache, and fewer items at a time then do better."""
-        if best.resident:
-            yield [best._replace(resident=count) for count in (2, 4, 0) if count != best.resident]
-        if self._levers.loops and len(self._size) == 1:
-            yield [best._replace(local=(group,), resident=1) for group in (128, 64, 32)]
-
-    def _toggles(self, best: Setting, variant: Variant) -> Runs:
-        if len(self._size) > 1:
-            turned = variant._replace(swapped=not variant.swapped)
-            yield [Setting(self._usual(turned), turned)]
-        if variant.looped or not self._levers.loops:
-            return
-        if len(self._size) == 1:
-            # Items that run in turn spread a group's rows out, at no cost in registers.
-            narrow = best._replace(local=best.local if best.resident else (_SMALLEST_GROUP,))
-            yield [_with_items(narrow, variant, (count,), False) for count in (2, 4, 8)]
-            yield [_with_items(Setting((_SMALLEST_GROUP,)), variant, (8,), False)]
-        if self._levers.interleave and not variant.window:
-            yield [best._replace(variant=variant._replace(unrolled=not variant.unrolled))]
+    def _usual(self, variant: Variant) -> Setting:
+        size = tuple(self._size[axis] for axis in variant.axes)
+        if not variant.looped:
+            return Setting(usual_group(size, self._target), variant)
+        blocks = _BLOCKS_PER_UNIT * self._target.compute_units
+        room = max(min(_USUAL_BLOCK, math.prod(size) // blocks), _MOST_ITEMS)
+        block = []
+        for extent in size:
+            block.append(power_of_two_in(min(room, 2 * extent)))
+            room //= block[-1]
+        return Setting(tuple(block), variant)
 
 
 def _with_items(setting: Setting, variant: Variant, items: Shape, interleaved: bool) -> Setting:
