@@ -1,0 +1,48 @@
+from dataclasses import dataclass
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from focl.runtime.queues.hazards import CROWDED, Hazards
+
+
+@dataclass(eq=False)
+class Point:
+    """A command that never finishes, and everything that it is known to come after."""
+
+    queue: list
+    before: set
+
+    def follows(self, other):
+        return other.queue is self.queue
+
+    def is_reached(self):
+        return False
+
+    def latest(self):
+        return self.queue[-1]
+
+
+def play(accesses):
+    hazards, queues, history = Hazards(), [[], [], []], []
+    for queue, start, length, writes in accesses:
+        stop = start + length
+        waits = hazards.conflicts(start, stop, writes) + queues[queue][-1:]
+        point = Point(queues[queue], set(waits).union(*(wait.before for wait in waits)))
+        queues[queue].append(point)
+        hazards.record(start, stop, writes, point)
+        for old, old_start, old_stop, old_writes in history:
+            if (writes or old_writes) and old_start < stop and start < old_stop:
+                assert old in point.before
+        history.append((point, start, stop, writes))
+    return hazards
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 9), st.integers(1, 9), st.booleans())))
+def test_every_conflict_is_ordered(accesses):
+    assert len(play(accesses).accesses) <= len(accesses)
+
+
+def test_many_disjoint_ranges_stay_ordered_in_bounded_memory():
+    ranges = [(index % 3, index, 1, index % 2 == 0) for index in range(3 * CROWDED)]
+    assert len(play([*ranges, (0, 100, 200, False), *ranges]).accesses) <= CROWDED + 1

@@ -1,0 +1,65 @@
+import os
+
+import pytest
+
+SPIN = """
+import os, signal, sys, threading, numpy as np, focl
+dev = focl.device()
+spin = dev.compile('''kernel void spin(ulong n, global uint *x) {
+    for (ulong i = 0; i < n; i++) *x = *x * *x + 1;
+}''').spin[1]
+x = dev.zeros(1 << 20, "uint32")
+spin(1, x)
+dev.sync()
+"""
+
+
+@pytest.mark.parametrize("wait", ["dev.sync()", "x.numpy()", "dev.current_queue.record().wait()"])
+def test_ctrl_c_interrupts_a_wait_for_an_endless_kernel(on_cpu, script, wait):
+    result = script(
+        f"""{SPIN}
+spin(1 << 62, x)
+threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    {wait}
+except KeyboardInterrupt:
+    print("interrupted", flush=True)
+    os._exit(0)
+"""
+    )
+    assert result.stdout == "interrupted\n"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_is_told_to_spawn(script):
+    result = script(
+        f"""{SPIN}
+if not os.fork():
+    for use in [lambda: spin(1, x), x.numpy, dev.sync, focl.device, dev.queue, lambda: x.fill(0),
+                lambda: dev.zeros(1), lambda: dev.compile(""), dev.user_event, lambda: x.cl]:
+        try:
+            use()
+        except focl.DeviceError as error:
+            print("spawn" in str(error), flush=True)
+    os._exit(0)
+os.wait()
+print(x[0])
+"""
+    )
+    assert result.stdout.split() == ["True"] * 10 + ["1"]
+
+
+def test_exit_with_work_in_flight_is_clean(script):
+    result = script(
+        f"""{SPIN}
+gate, queue = dev.user_event(), dev.queue()
+for _ in range(200):
+    spin(10_000, x)
+x.read_async(np.empty(1 << 20, "uint32"))
+x.read_async(dev.pinned(1 << 20, "uint32"))
+with queue:
+    queue.wait_for(gate)
+    spin(10_000, x)
+"""
+    )
+    assert result.stdout + result.stderr == ""
