@@ -1,5 +1,6 @@
-"""Writing files so that a crash or a full disk leaves the earlier version whole."""
+"""Reading files of bounded size, and writing them so that no crash leaves half of one."""
 
+import itertools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from focl.errors import Error
+from focl.units import MiB, format_bytes
 
 StrPath = str | os.PathLike[str]
 
@@ -27,6 +29,20 @@ def replacing(path: StrPath, *, binary: bool = False) -> Iterator[IO[Any]]:
     finally:
         if os.path.lexists(draft):
             draft.unlink()
+
+
+def read_limited(path: StrPath, most: int) -> bytes:
+    try:
+        with Path(path).open("rb") as file:
+            oversized = os.fstat(file.fileno()).st_size > most
+            # Pipes have no size, so the limit also holds while reading.
+            pieces = iter(lambda: file.read(MiB), b"")
+            content = b"" if oversized else b"".join(itertools.islice(pieces, most // MiB + 1))
+    except OSError as error:
+        raise Error(f"Cannot read {path}: {error.strerror}.") from error
+    if oversized or len(content) > most:
+        raise Error(f"{path} is larger than the limit of {format_bytes(most)}.")
+    return content
 
 
 def spreadsheet_text(text: str) -> str:

@@ -128,7 +128,7 @@ def test_mistakes_in_a_call_that_has_worked(dev, prog):
         ((1.0, x, elsewhere), {}, "another device"),
         ((1.0, x, y.view(access="r")), {}, "read-only"),
         ((1.0, x.view(access="w"), y), {}, "write-only"),
-        ((1.0, x, y), {"a": 2.0}, "multiple values|twice"),
+        ((1.0, x, y), {"a": 2.0}, "given twice"),
     ]:
         with pytest.raises(focl.ArgumentError, match=message):
             prog.saxpy[4](*arguments, **named)

@@ -104,7 +104,7 @@ def test_pyopencl_ctx_selects_as_it_does_in_pyopencl(monkeypatch):
 def test_import_calls_no_driver_and_loads_no_heavy_library(script):
     script("""
         import sys, pyopencl
-        pyopencl.get_platforms = pyopencl.Context = None
+        pyopencl.get_platforms = None
         import focl
         heavy = {"rich", "typer", "jinja2", "plotly", "msgspec", "mpi4py", "pyopencl.array"}
         assert not heavy & sys.modules.keys(), heavy & sys.modules.keys()

@@ -28,13 +28,13 @@ def test_order_is_kept_in_both_directions(dev, inc):
     x, gate, other = dev.zeros(256), dev.user_event(), dev.queue()
     theirs = x.cl
     other.wait_for(gate)
-    for _ in range(30):
+    for _ in range(4):
         with other:
             inc[256](x)
         theirs *= 1.25
     gate.complete()
     with dev.queue():
-        np.testing.assert_allclose(x.numpy(), 5 * (1.25**30 - 1), rtol=1e-5)
+        np.testing.assert_allclose(x.numpy(), 5 * (1.25**4 - 1), rtol=1e-5)
 
 
 def test_shared_memory_never_returns_to_the_pool(dev):

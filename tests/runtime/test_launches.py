@@ -67,7 +67,11 @@ def test_a_required_group_size_is_the_default(dev, prog):
 @pytest.mark.parametrize(
     ("size", "local", "message"),
     [
-        (10, 4, r"local=4 does not divide the size 10.*group\[focl.round_up\(10, 4\)\], which is 12"),
+        (
+            10,
+            4,
+            r"local=4 does not divide the size 10.*group\[focl.round_up\(10, 4\)\], which is 12",
+        ),
         (1 << 20, 1 << 20, r"local=1048576 is too large.*allows \d+ work-items"),
         ((8, 8), 4, "for each dimension"),
         (8, 0, "1 or more"),

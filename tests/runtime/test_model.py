@@ -57,7 +57,12 @@ class Program(RuleBasedStateMachine):
         with self.queues[queue]:
             (array.write if blocking else array.write_async)(host.copy())
 
-    @rule(queue=queues, source=st.tuples(arrays, starts), into=st.tuples(arrays, starts), length=lengths)
+    @rule(
+        queue=queues,
+        source=st.tuples(arrays, starts),
+        into=st.tuples(arrays, starts),
+        length=lengths,
+    )
     def copy(self, queue, source, into, length):
         (x, host_x), (y, host_y) = self.views(*source, length), self.views(*into, length)
         with self.queues[queue]:
@@ -117,7 +122,9 @@ class Program(RuleBasedStateMachine):
             return
         while self.gates:
             self.release()
-        finals = [(array.numpy(), host) for array, host in zip(self.arrays, self.hosts, strict=True)]
+        finals = [
+            (array.numpy(), host) for array, host in zip(self.arrays, self.hosts, strict=True)
+        ]
         self.dev.sync(timeout=60)
         for got, expected in self.reads + finals:
             np.testing.assert_array_equal(got, expected)

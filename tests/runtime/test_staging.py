@@ -15,9 +15,8 @@ def test_round_trips_at_an_odd_offset(staging, size):
         result = array.numpy()
     assert result.flags.owndata and not result[:3].any()
     np.testing.assert_array_equal(result[3:], host)
-    assert [(row.count, row.bytes) for row in profile.transfers] in (
-        [(1, size), (1, size + 3)], [(1, size + 3), (1, size)],
-    )  # fmt: skip
+    rows = {key: (row.count, row.nbytes) for key, row in profile.transfers.items()}
+    assert rows == {("big", "write"): (1, size), ("big", "read"): (1, size + 3)}
 
 
 @pytest.mark.parametrize("out_of_order", [False, True])

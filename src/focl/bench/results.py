@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
-from pathlib import Path
 
 import numpy as np
 
@@ -16,9 +15,9 @@ import focl
 from focl.bench.comparison import Comparison
 from focl.bench.confidence import Samples
 from focl.errors import Error
-from focl.files import StrPath, replacing
+from focl.files import StrPath, read_limited, replacing
 from focl.runtime.device import Device
-from focl.units import MiB, format_bytes
+from focl.units import MiB
 
 _FORMAT = "focl-timings"
 _VERSION = 1
@@ -101,17 +100,6 @@ def _compare_series(a: Samples, b: Samples, confidence: float, precision: float)
 def _block_medians(series: Samples, blocks: int) -> Samples:
     # A coarse clock reads zero, which has no ratio.
     return np.array([max(np.median(block), 1e-12) for block in np.array_split(series, blocks)])
-
-
-def read_limited(path: StrPath, most: int) -> bytes:
-    try:
-        with Path(path).open("rb") as file:
-            content = file.read(most + 1)
-    except OSError as error:
-        raise Error(f"Cannot read {path}: {error.strerror}.") from error
-    if len(content) > most:
-        raise Error(f"{path} is larger than the limit of {format_bytes(most)}.")
-    return content
 
 
 def _thinned(series: Samples) -> list[float]:

@@ -5,7 +5,7 @@ import sys
 import typer
 
 import focl
-from focl.cli import demo, devices, profile, report
+from focl.cli import bench, cache, compare, demo, devices, profile, report
 
 app = typer.Typer(
     help="Run, inspect, tune and profile OpenCL kernels.",
@@ -17,6 +17,9 @@ app.command()(devices.devices)
 app.command()(demo.demo)
 app.command(context_settings=profile.CONTEXT_SETTINGS)(profile.profile)
 app.command()(report.report)
+app.command()(bench.bench)
+app.command()(compare.compare)
+app.add_typer(cache.app, name="cache")
 
 
 def main() -> None:

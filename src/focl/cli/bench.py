@@ -8,10 +8,10 @@ from rich.console import Console
 from rich.progress import Progress
 
 import focl
-from focl.bench.results import read_limited
 from focl.bench.survey import Sections, Survey, plan
 from focl.cli.output import DeviceOption, JsonOption, show
 from focl.driver.bare import EMPTY, Code
+from focl.files import read_limited
 from focl.units import GiB
 
 _SAVERS = {".json": Survey.save_samples, ".html": Survey.save_page}

@@ -7,7 +7,7 @@ import typer
 import focl
 from focl.cli.output import JsonOption, show
 from focl.driver.discovery import places_searched
-from focl.driver.linker import require_linker
+from focl.driver.pocl import require_linker
 from focl.profiling.tables import Table
 from focl.units import format_bytes
 

@@ -8,8 +8,8 @@ import pyopencl as cl
 from focl.driver import native
 from focl.driver.build import Build
 from focl.driver.context import Buffer, Context
-from focl.driver.linker import require_linker
 from focl.driver.native import NULL, EventHandle
+from focl.driver.pocl import require_linker
 from focl.driver.status import translating
 from focl.errors import ArgumentError
 

@@ -1,12 +1,15 @@
 """Built programs, their kernels, and what the driver reports about them."""
 
 import re
-from collections.abc import Sequence
+import struct
+import sys
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import pyopencl as cl
 
 from focl.driver.context import Context
+from focl.driver.native import NULL, check, ffi, lib
 from focl.driver.status import failure, translating
 from focl.errors import CompileError
 
@@ -43,6 +46,12 @@ class Declaration(NamedTuple):
     const: bool
 
 
+def _signature_option(context: Context) -> list[str]:
+    # NVIDIA's driver always keeps signatures, and with the option it emits bad PTX for a kernel
+    # that has no parameters.
+    return [] if context.info.platform == "NVIDIA CUDA" else ["-cl-kernel-arg-info"]
+
+
 class Build:
     """A program built for one device, from text or from a binary."""
 
@@ -55,7 +64,7 @@ class Build:
                 program = cl._cl._Program(context.cl, code.encode())
             else:
                 program = cl._cl._Program(context.cl, [device], [code])
-            program._build(" ".join([*options, "-cl-kernel-arg-info"]).encode(), [device])
+            program._build(" ".join([*options, *_signature_option(context)]).encode(), [device])
         except cl.Error as error:
             refusal = failure(error.code, "Building the program")
             if error.code not in _REJECTIONS:
@@ -81,33 +90,49 @@ class Build:
 
     def kernel(self, name: str) -> "BuiltKernel":
         """A new kernel object, with arguments of its own."""
-        with translating(f"Creating the kernel {name}"):
-            return BuiltKernel(cl.Kernel(self._program, self.names[name]), self._device)
+        return BuiltKernel(self._program.int_ptr, self.names[name], self._device.int_ptr)
 
 
 class BuiltKernel:
-    def __init__(self, kernel: cl.Kernel, device: cl.Device) -> None:
-        self._kernel: Any = kernel
-        self.handle = kernel.int_ptr
-        self.parameter_count = kernel.num_args
-        info, query = cl.kernel_work_group_info, kernel.get_work_group_info
+    """Made through cffi, as PyOpenCL would generate an invoker and open a database for it."""
+
+    def __init__(self, program: int, name: str, device: int) -> None:
+        status = ffi.new("int *")
+        kernel = lib.clCreateKernel(program, name.encode(), status)
+        check(status[0], f"Creating the kernel {name}")
+        self._kernel = ffi.gc(kernel, lib.clReleaseKernel)
+        self.handle = int(ffi.cast("handle", kernel))
+        (self.parameter_count,) = self._ask("I", lib.clGetKernelInfo, cl.kernel_info.NUM_ARGS)
+        info, query = cl.kernel_work_group_info, lib.clGetKernelWorkGroupInfo
         # Asked before any argument is set, so `local` parameters do not count yet.
-        self.local_memory = query(info.LOCAL_MEM_SIZE, device)
-        self.private_memory = query(info.PRIVATE_MEM_SIZE, device)
-        self.group_multiple = query(info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE, device)
-        self.largest_group = query(info.WORK_GROUP_SIZE, device)
-        required = tuple(query(info.COMPILE_WORK_GROUP_SIZE, device))
+        (self.local_memory,) = self._ask("Q", query, device, info.LOCAL_MEM_SIZE)
+        (self.private_memory,) = self._ask("Q", query, device, info.PRIVATE_MEM_SIZE)
+        (self.largest_group,) = self._ask("N", query, device, info.WORK_GROUP_SIZE)
+        multiple = info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE
+        (self.group_multiple,) = self._ask("N", query, device, multiple)
+        required = self._ask("3N", query, device, info.COMPILE_WORK_GROUP_SIZE)
         self.required_group = required if all(required) else None
 
     def declarations(self) -> tuple[Declaration, ...]:
-        info, query = cl.kernel_arg_info, self._kernel.get_arg_info
-        with translating("Reading a kernel's signature"):
-            return tuple(
-                Declaration(
-                    query(index, info.NAME),
-                    query(index, info.TYPE_NAME),
-                    _SPACES[query(index, info.ADDRESS_QUALIFIER)],
-                    bool(query(index, info.TYPE_QUALIFIER) & cl.kernel_arg_type_qualifier.CONST),
-                )
-                for index in range(self.parameter_count)
-            )
+        return tuple(map(self._declaration, range(self.parameter_count)))
+
+    def _declaration(self, index: int) -> Declaration:
+        info, query = cl.kernel_arg_info, lib.clGetKernelArgInfo
+        name, type_name = (
+            self._answer(query, index, what).rstrip(b"\0").decode()
+            for what in (info.NAME, info.TYPE_NAME)
+        )
+        (space,) = self._ask("I", query, index, info.ADDRESS_QUALIFIER)
+        qualifiers = self._answer(query, index, info.TYPE_QUALIFIER)
+        const = int.from_bytes(qualifiers, sys.byteorder) & cl.kernel_arg_type_qualifier.CONST
+        return Declaration(name, type_name, _SPACES[space], bool(const))
+
+    def _ask(self, layout: str, query: Callable[..., int], *question: int) -> tuple[int, ...]:
+        return struct.unpack_from(layout, self._answer(query, *question))
+
+    def _answer(self, query: Callable[..., int], *question: int) -> bytes:
+        size = ffi.new("size_t *")
+        check(query(self.handle, *question, 0, NULL, size), "Querying a kernel")
+        answer = ffi.new("char[]", size[0])
+        check(query(self.handle, *question, size[0], answer, NULL), "Querying a kernel")
+        return bytes(ffi.buffer(answer))

@@ -44,6 +44,11 @@ def context_of(value: Any) -> RawContext:
         return cast(RawContext, value.context)
 
 
+def is_user_event(event: cl.Event) -> bool:
+    with translating("Querying an event"):
+        return bool(event.get_info(cl.event_info.COMMAND_TYPE) == cl.command_type.USER)
+
+
 def is_array(value: object) -> TypeGuard[RawArray]:
     module = sys.modules.get("pyopencl.array")
     return module is not None and isinstance(value, module.Array)

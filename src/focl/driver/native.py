@@ -13,6 +13,11 @@ ffi = cffi.FFI()
 ffi.cdef("""
 typedef uintptr_t handle;  /* as PyOpenCL's int_ptr gives it */
 typedef void *event;
+void *clCreateKernel(handle, char *, int *);
+int clReleaseKernel(void *);
+int clGetKernelInfo(handle, unsigned, size_t, void *, size_t *);
+int clGetKernelArgInfo(handle, unsigned, unsigned, size_t, void *, size_t *);
+int clGetKernelWorkGroupInfo(handle, handle, unsigned, size_t, void *, size_t *);
 int clSetKernelArg(handle, unsigned, size_t, void *);
 int clEnqueueNDRangeKernel(handle, handle, unsigned, size_t *, size_t *, size_t *,
                            unsigned, event *, event *);
@@ -141,15 +146,17 @@ def wait(event: EventHandle) -> None:
 
 
 def is_complete(event: EventHandle) -> bool:
-    state = _state(event)
-    check(min(state, 0), "A command on the device")
-    return not state
-
-
-def _state(event: EventHandle) -> int:
-    """Positive while pending, 0 when complete, and otherwise an error's status."""
+    """Raises if the command has failed."""
     state = ffi.new(_STATUS_OUT)
-    return int(lib.clGetEventInfo(event, _EXECUTION_STATUS, 4, state, NULL) or state[0])
+    check(lib.clGetEventInfo(event, _EXECUTION_STATUS, 4, state, NULL), "Querying an event")
+    check(min(state[0], 0), "A command on the device")
+    return not state[0]
+
+
+def is_pending(event: EventHandle) -> bool:
+    """Whether the command may still run. Never raises."""
+    state = ffi.new(_STATUS_OUT)
+    return bool(lib.clGetEventInfo(event, _EXECUTION_STATUS, 4, state, NULL) or state[0] > 0)
 
 
 def user_event(context: int) -> EventHandle:
@@ -160,7 +167,9 @@ def user_event(context: int) -> EventHandle:
 
 
 def complete(event: EventHandle) -> None:
-    check(lib.clSetUserEventStatus(event, 0), "Completing a user event")
+    # Worth a second try, as nothing else can release the queues that wait.
+    status = lib.clSetUserEventStatus(event, 0) and lib.clSetUserEventStatus(event, 0)
+    check(status, "Completing a user event")
 
 
 def from_pyopencl(event: cl.Event) -> EventHandle:
@@ -213,7 +222,7 @@ class Stopwatch:
         """
         query, cell = lib.clGetEventProfilingInfo, self._cell
         if query(last, _END, 8, cell, NULL):
-            if _state(last) > 0:
+            if is_pending(last):
                 return None
             if query(last, _END, 8, cell, NULL):
                 return [0, 0, 0, 0]

@@ -46,6 +46,10 @@ BUILT_IN |= {"bool": CType(_BOOL), "signed char": BUILT_IN["char"]}
 VOID = CType(np.dtype("V0"))
 
 
+def built_in(name: str) -> CType | None:
+    return VOID if name == "void" else BUILT_IN.get(name.replace("unsigned ", "u"))
+
+
 class MismatchError(ArgumentError):
     """A value does not fit a type. The text goes on from the name of what needed it."""
 
@@ -113,20 +117,20 @@ def _uniform_scalar(dtype: DType) -> DType:
     return scalars.pop() if len(scalars) == 1 else VOID.dtype
 
 
-def bounds(dtype: DType) -> tuple[float, float]:
+def _bounds(dtype: DType) -> tuple[float, float]:
     if dtype.kind == "f":
         return -float(np.finfo(dtype).max), float(np.finfo(dtype).max)
     return (0, 1) if dtype == _BOOL else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
 
 
-_BOUNDS = {dtype: bounds(dtype) for dtype in (*SCALARS.values(), _BOOL)}
+BOUNDS = {dtype: _bounds(dtype) for dtype in (*SCALARS.values(), _BOOL)}
 
 
 def to_number(value: Any, dtype: DType) -> float:
     """A Python number that `dtype` holds with no loss but rounding."""
     if isinstance(value, np.generic | np.ndarray) and not value.ndim:
         value = value.item()
-    low, high = _BOUNDS[dtype]
+    low, high = BOUNDS[dtype]
     if dtype.kind != "f":
         if isinstance(value, float):
             raise MismatchError(f"needs an integer, got the float {value}. Use int() or round().")
@@ -157,6 +161,10 @@ def _rounds_into(value: Any, largest: float, dtype: DType) -> bool:
 
 def pack(value: Any, ctype: CType) -> bytes:
     """The bytes of one element: from a number, a sequence, a dict of fields or a NumPy record."""
+    if ctype.dtype in BOUNDS:
+        return bytes(ctype.dtype.type(to_number(value, ctype.dtype)).data)
+    if not ctype.dtype.itemsize and isinstance(value, np.void):  # Only the driver knows the size.
+        return value.tobytes()
     element = np.zeros((), [("value", ctype.dtype)])
     _assign(element["value"], value, ctype.lanes)
     return element.tobytes()
@@ -182,7 +190,7 @@ def _assign(target: Any, value: Any, lanes: int = 1) -> None:
         _assign_parts([target[name] for name in dtype.names], value)
     elif dtype.kind == "c":
         _assign_parts([target.real, target.imag], complex(value) if _is_real(value) else value)
-    elif dtype in _BOUNDS:
+    elif dtype in BOUNDS:
         target[...] = to_number(value, dtype)
     elif not (_is_real(value) and value == 0):
         raise MismatchError(f"needs a NumPy record of {dtype.itemsize} bytes, got {value!r}.")

@@ -12,28 +12,29 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from focl.config.settings import settings
+from focl.config.settings import Config, settings
 from focl.driver.context import RawDevice, RawQueue
 from focl.driver.discovery import DeviceInfo
-from focl.errors import ArgumentError
+from focl.errors import ArgumentError, OutOfMemoryError
 from focl.files import StrPath
 from focl.runtime import lifecycle
 from focl.runtime.datatypes import device_dtype
 from focl.runtime.engine import Engine
+from focl.runtime.kernels import binaries
 from focl.runtime.kernels.module import Module
 from focl.runtime.kernels.program import Program
 from focl.runtime.kernels.recipe import Recipe
-from focl.runtime.memory import host
+from focl.runtime.memory import host, on_device
 from focl.runtime.memory.array import Array, KernelAccess, allocate
 from focl.runtime.memory.pool import Memory
 from focl.runtime.memory.shapes import ShapeLike, as_shape
 from focl.runtime.queues.events import UserEvent
-from focl.runtime.queues.fence import Gate
 from focl.runtime.queues.queue import Queue, QueuePool
 from focl.runtime.queues.timings import Timings
 from focl.runtime.queues.waiting import deadline_after
 from focl.tuning import sizes as named_sizes
 from focl.tuning.target import Target
+from focl.units import format_bytes
 
 if TYPE_CHECKING:
     from focl.runtime.profile import Named, Profile
@@ -63,11 +64,19 @@ class Device:
             if self._engine is None:
                 self._engine = Engine(self, self._default_queue)
                 lifecycle.engines.add(self._engine)
-                if settings().profile:
-                    from focl.runtime import whole_program  # As in `profile`.
-
-                    whole_program.watch(self)
+                self._start_observers(self._engine, settings())
         return self._engine
+
+    def _start_observers(self, engine: Engine, config: Config) -> None:
+        if config.profile or config.debug:
+            # Programs that need neither start sooner.
+            from focl.runtime import whole_program
+            from focl.runtime.checking import debugging
+
+            if config.profile:
+                whole_program.watch(self)
+            if config.debug:
+                debugging.enable(engine)
 
     @property
     def cl(self) -> RawDevice:
@@ -105,6 +114,14 @@ class Device:
         recipe = Recipe.of(source, defines, include_dirs, options or (), values)
         return Program(Module(self.engine, recipe, config))
 
+    def load(self, path: StrPath, *, signatures: StrPath | None = None) -> Program:
+        """Load what `prog.save` wrote, or a driver's own binary.
+
+        The latter needs `signatures`: the kernels' prototypes as text, or a `Path` to their source.
+        """
+        lifecycle.claim_driver()
+        return Program(binaries.load(self.engine, path, signatures, settings()))
+
     def empty(
         self,
         shape: ShapeLike,
@@ -123,7 +140,9 @@ class Device:
         name: str | None = None,
         access: KernelAccess = "rw",
     ) -> Array:
-        return self.full(shape, 0, dtype, name=name, access=access)
+        array = self.empty(shape, dtype, name=name, access=access)
+        on_device.fill(array._region, b"\0", array.name)
+        return array
 
     def full(
         self,
@@ -159,8 +178,10 @@ class Device:
     def pinned(self, shape: ShapeLike, dtype: DTypeLike = "float32") -> host.HostArray:
         """An uninitialised NumPy array in page-locked memory, which transfers at the bus's rate."""
         shape, dtype = as_shape(shape), device_dtype(dtype)
+        if (nbytes := math.prod(shape) * dtype.itemsize) > self.info.memory:
+            raise OutOfMemoryError(f"Cannot pin {format_bytes(nbytes)}. Work in smaller parts.")
         with self.lock:
-            memory = self.engine.context.pinned(max(math.prod(shape) * dtype.itemsize, 1))
+            memory = self.engine.context.pinned(nbytes or 1)
         return np.ndarray(shape, dtype, memory)
 
     @property
@@ -179,7 +200,7 @@ class Device:
 
     def user_event(self) -> UserEvent:
         with self.lock:
-            return UserEvent(Gate(self.engine.host_stream, by_user=True))
+            return UserEvent(self.engine.gate(by_user=True))
 
     def profile(
         self,

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from focl.config.settings import settings
-from focl.driver.context import Context, RawQueue
+from focl.driver import ecosystem, native
+from focl.driver.context import Context, RawEvent, RawQueue
 from focl.runtime.memory.pool import Memory
 from focl.runtime.memory.region import Allocation, Block, Region
 from focl.runtime.memory.staging import Stager
-from focl.runtime.queues.fence import Gate
+from focl.runtime.queues.fence import Fence, Gate
 from focl.runtime.queues.queue import Queue
 from focl.runtime.queues.stream import Stream
 from focl.runtime.queues.timings import Timings
@@ -56,7 +56,7 @@ class Engine:
         """The allocations that PyOpenCL knows too, by their buffer's handle."""
         self.checks: list[Callable[[], None]] = []
         """Run after every wait and read. They raise what has gone wrong on the device."""
-        self.poison = settings().debug
+        self.poison = False
         """Whether new arrays are filled with 0xFF bytes, so that reading them unwritten shows."""
         self.precise_commands = 0
         self.streams: list[Stream] = []
@@ -102,6 +102,17 @@ class Engine:
 
     def _queue_of(self, stream: Stream) -> Queue:
         return self._queues.setdefault(stream, Queue(stream))
+
+    def gate(self, *, by_user: bool) -> Gate:
+        return Gate(self.host_stream, native.user_event(self.context.cl.int_ptr), by_user=by_user)
+
+    def fence_of(self, event: RawEvent) -> Fence:
+        """A PyOpenCL event, behind which anything may lie."""
+        self.host_stream.waiter.expect_anything()
+        handle = native.from_pyopencl(event)
+        if ecosystem.is_user_event(event):
+            return Gate(self.host_stream, handle, by_user=True)
+        return Fence(self.host_stream, handle)
 
     def expect_handovers(self) -> None:
         """Have the next commands close their own fences, so that queues wait for no extra work."""

@@ -1,7 +1,6 @@
 """What becomes of open devices when the process forks or exits."""
 
 import atexit
-import contextlib
 import os
 import sys
 import weakref
@@ -49,18 +48,26 @@ def _disown() -> None:
 @atexit.register
 def _finish_work() -> None:
     """Drivers crash if they still run commands while the process unloads them."""
-    interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
     for engine in list(engines):
-        with contextlib.suppress(Error):
-            with engine.lock:
-                engine.stager.finish()
-                for gate in engine.gates():
-                    if not gate.is_open:
-                        gate.open()
-            # Whoever has given up on a wait does not want to sit through it at exit.
-            if not interrupted and not any(each.waiter.interrupted for each in engine.streams):
-                for stream in engine.streams:
-                    stream.drain()
+        try:
+            if not engine.forked:
+                _finish(engine)
+        except Error as error:
+            print(f"focl: {type(error).__name__} at exit: {error}", file=sys.stderr)
+
+
+def _finish(engine: Engine) -> None:
+    for gate in engine.gates():
+        if gate.by_user and not gate.is_open:
+            gate.open()
+    # Whoever has given up on a wait does not want to sit through it at exit.
+    interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+    if not interrupted and not any(stream.waiter.interrupted for stream in engine.streams):
+        engine.stager.finish()
+        for stream in engine.streams:
+            stream.drain()
+        for check in engine.checks:
+            check()
 
 
 if hasattr(os, "register_at_fork"):

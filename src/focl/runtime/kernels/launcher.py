@@ -1,4 +1,4 @@
-"""The function behind `kernel[size]`, generated with the kernel's real parameters.
+"""The function behind `kernel[size]`, generated from the kernel's signature.
 
 Its fast path repeats the site's last plan, and enqueues directly. It applies when the planner has
 given credit, and every array is already on record at the queue's open fence, which leaves
@@ -8,17 +8,45 @@ given credit, and every array is already on record at the queue's open fence, wh
 import functools
 import keyword
 from collections.abc import Callable, Sequence
+from types import CodeType
 from typing import TYPE_CHECKING, Any, Protocol
 
 from focl.driver.native import NULL
 from focl.errors import ArgumentError
-from focl.runtime.datatypes import bounds
+from focl.runtime.datatypes import BOUNDS
 from focl.runtime.kernels.parameters import MISSING, Number, Parameter, Pointer
 from focl.runtime.memory.array import Array
 
 if TYPE_CHECKING:
     from focl.runtime.kernels.kernel import Kernel
     from focl.runtime.kernels.site import Site
+
+_TEMPLATE = """
+def launcher_for(site):
+    def launch({positional} *extra, local=None, **named):
+        if extra or named:
+            {by_name}
+            if extra or named:
+                [{values}] = bind(({values}), extra, named)
+        {conversions}
+        stream = current.stream
+        with engine.lock:
+            fence = stream.fence
+            if (
+                site.credit
+                and (local is site.local or site.has_local(local))
+                {conditions}
+                and ((plan := site.plan).guard is None or plan.guard({values}))
+            ):
+                site.credit -= 1
+                stream.busy = True
+                for step in plan.steps:
+                    if status := step(stream.handle, 0, NULL, NULL, {values}):
+                        raise site.failure(status)
+                return
+        site.dispatch(stream, ({values}), local)
+    return launch
+"""
 
 
 class Launcher(Protocol):
@@ -29,104 +57,72 @@ class Launcher(Protocol):
     def tune(self, /, *arguments: Any, local: Any = None, **named: Any) -> Any: ...
 
 
-# Every name of focl's starts with focl_, to stay clear of the kernel's own.
-_TEMPLATE = """
-def launcher_for(focl_site):
-    def launch({parameters} *focl_extra, local=None, **focl_named):
-        if focl_extra or focl_named:
-            [{values}] = focl_rebind(({values}), focl_extra, focl_named)
-{conversions}
-        focl_stream = focl_current.stream
-        with focl_engine.lock:
-            focl_fence = focl_stream.fence
-            if (
-                focl_site.credit
-                and (local is focl_site.local or focl_site.has_local(local))
-                {conditions}
-                and ((focl_plan := focl_site.plan).guard is None or focl_plan.guard({values}))
-            ):
-                focl_site.credit -= 1
-                focl_stream.busy = True
-                for focl_step in focl_plan.steps:
-                    if focl_status := focl_step(
-                        focl_stream.handle, 0, focl_none, focl_none, {values}
-                    ):
-                        raise focl_site.failure(focl_status)
-                return
-        focl_site.dispatch(focl_stream, ({values}), local)
-    launch.__qualname__ = focl_site.kernel.name
-    return launch
-"""
-
-
 def generate(kernel: "Kernel") -> Callable[["Site"], Launcher]:
     """Compile the kernel's launcher once. The result binds it to a size."""
-    parameters = kernel.parameters
-    names = python_names([parameter.name for parameter in parameters])
+    parameters, engine = kernel.parameters, kernel.engine
+    values = [f"value{index}" for index in range(len(parameters))]
     conditions = [
-        f"and ({names[index]}.{'written_at' if writes else 'read_at'} is focl_fence"
-        f" or {names[index]} is focl_null)"
-        for index, writes in kernel.accesses
+        f"and (value{i}.{'written_at' if writes else 'read_at'} is fence or value{i} is null)"
+        for i, writes in kernel.accesses
     ]
     if kernel.local_pointers:
-        total = " + ".join(names[index] for index in kernel.local_pointers)
+        total = " + ".join(values[index] for index in kernel.local_pointers)
         conditions.append(f"and {total} <= {kernel.local_room}")
     text = _TEMPLATE.format(
-        parameters="".join(f"{name}=focl_missing, " for name in names),
-        values="".join(f"{name}, " for name in names),
-        conversions="\n".join(
-            f"        {_conversion(name, f'focl_{index}', parameters[index])}"
-            for index, name in enumerate(names)
+        positional="".join(f"{value}=MISSING, " for value in values) + "/," * bool(values),
+        values="".join(f"{value}, " for value in values),
+        by_name="\n            ".join(
+            f"if {value} is MISSING: {value} = named.pop({parameter.name!r}, MISSING)"
+            for value, parameter in zip(values, parameters, strict=True)
         ),
+        conversions="\n        ".join(_conversion(*each) for each in enumerate(parameters)),
         conditions=" ".join(conditions),
     )
-    helpers = {
-        "engine": kernel.engine, "current": kernel.engine.current, "null": kernel.engine.null,
-        "rebind": functools.partial(bind, kernel), "missing": MISSING, "none": NULL,
-        "type": type, "int": int, "float": float, "Array": Array,
-        **{str(index): parameter for index, parameter in enumerate(parameters)},
-    }  # fmt: skip
-    namespace: dict[str, Any] = {f"focl_{name}": helper for name, helper in helpers.items()}
-    exec(compile(text, f"<focl launcher of {kernel.name}>", "exec"), namespace)
+    namespace: dict[str, Any] = {
+        "engine": engine,
+        "current": engine.current,
+        "null": engine.null,
+        "bind": functools.partial(bind, kernel),
+        "Array": Array,
+        "MISSING": MISSING,
+        "NULL": NULL,
+    }
+    namespace |= {f"parameter{index}": parameter for index, parameter in enumerate(parameters)}
+    exec(_compiled(text), namespace)
     launcher_for: Callable[[Site], Launcher] = namespace["launcher_for"]
     return launcher_for
 
 
-def python_names(names: Sequence[str]) -> list[str]:
-    """Parameter names that Python accepts: `lambda` becomes `lambda_`."""
-    chosen: list[str] = []
-    for index, name in enumerate(names):
-        if not (name.isascii() and name.isidentifier()) or name.startswith(("focl_", "__")):
-            name = f"argument{index + 1}"
-        while keyword.iskeyword(name) or name in (*chosen, *names[index + 1 :], "local"):
-            name += "_"
-        chosen.append(name)
-    return chosen
+@functools.lru_cache(256)
+def _compiled(text: str) -> CodeType:
+    return compile(text, "<focl launcher>", "exec")
 
 
-def _conversion(name: str, holder: str, parameter: Parameter) -> str:
+def _conversion(index: int, parameter: Parameter) -> str:
     """A statement that converts one argument, with no call if it is of the usual kind."""
-    general = f"{holder}.convert({name})"
+    value = f"value{index}"
+    general = f"parameter{index}.convert({value})"
     if isinstance(parameter, Number):
         dtype = parameter.slot.ctype.dtype
-        low, high = bounds(dtype)
+        low, high = BOUNDS[dtype]
         kind = "float" if dtype.kind == "f" else "int"
-        usual = f"focl_type({name}) is focl_{kind} and {low} <= {name} <= {high}"
-        return f"if not ({usual}): {name} = {general}"
+        return (
+            f"if not (type({value}) is {kind} and {low} <= {value} <= {high}): {value} = {general}"
+        )
     if isinstance(parameter, Pointer):
         forbidden = "r" if parameter.slot.written else "w"
         usual = (
-            f"focl_type({name}) is focl_Array and {name}._dtype is {holder}.accepted"
-            f" and {name}._access != {forbidden!r}"
+            f"type({value}) is Array and {value}._dtype is parameter{index}.accepted"
+            f" and {value}._access != {forbidden!r}"
         )
-        return f"{name} = {name}._region if {usual} else {general}"
-    return f"{name} = {general}"
+        return f"{value} = {value}._region if {usual} else {general}"
+    return f"{value} = {general}"
 
 
 def bind(
     kernel: "Kernel", given: Sequence[Any], extra: Sequence[Any], named: dict[str, Any]
 ) -> list[Any]:
-    """Place the arguments that the launcher's own signature could not, or say why not."""
+    """Put each argument in its place, or say why it has none."""
     arguments = [*given, *extra]
     count = len(kernel.parameters)
     if len(arguments) > count:
@@ -135,7 +131,7 @@ def bind(
         )
     arguments += [MISSING] * (count - len(arguments))
     names = [parameter.name for parameter in kernel.parameters]
-    places = {name: i for each in (python_names(names), names) for i, name in enumerate(each)}
+    places = {name: i for each in (map(python_name, names), names) for i, name in enumerate(each)}
     for name, argument in named.items():
         if name not in places:
             raise ArgumentError(
@@ -146,3 +142,8 @@ def bind(
             raise ArgumentError(f"{kernel.parameters[places[name]].subject} was given twice.")
         arguments[places[name]] = argument
     return arguments
+
+
+def python_name(name: str) -> str:
+    """`lambda` is also known as `lambda_`."""
+    return name + "_" * keyword.iskeyword(name)

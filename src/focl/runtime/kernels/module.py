@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 
 from focl.config.settings import Config
 from focl.driver.build import Build, Declaration
-from focl.driver.linker import require_linker
+from focl.driver.pocl import require_linker
 from focl.errors import CompileError
 from focl.runtime.datatypes import CType
+from focl.runtime.kernels import dumps
 from focl.runtime.kernels.kernel import Kernel
 from focl.runtime.kernels.parameters import Slot, is_object
 from focl.runtime.kernels.probe import Prober
@@ -37,9 +38,18 @@ class Module:
         self.sizes = recipe.sizes
         self.tunes = config.tune
         self.source = recipe.load()
+        self.log = ""
         self._prober = Prober(engine.context, self.options)
         self._kernels: dict[str, Kernel] = {}
+        self._checker: Checker | None = None
         self._lock = threading.RLock()
+        self._prepare()
+
+    def _prepare(self) -> None:
+        if self.config.dump_dir:
+            dumps.dump(self.source, self.config.dump_dir)
+        if self.config.replace_dir:
+            self.source = dumps.replacement(self.source, self.config.replace_dir)
         self._check_device()
         plain = self.analysis.buildable()
         self.build = self.compile(plain, quiet=False)
@@ -48,6 +58,8 @@ class Module:
 
     def compile(self, source: Source, *, quiet: bool = True) -> Build:
         """Build this program, or a rewrite of it, with its options. Safe on any thread."""
+        if self.config.dump_dir:
+            dumps.dump(source, self.config.dump_dir)
         started = perf_counter()
         try:
             build = Build(self.engine.context, source.text, [*self.options, *["-w"] * quiet])
@@ -79,10 +91,10 @@ class Module:
     def signatures(self) -> dict[str, list[Slot]]:
         """Of all kernels at once, because each type that needs measuring costs a build."""
         declared = {name: self.build.kernel(name).declarations() for name in self.build.names}
-        types = self.types([_element(each) for kernel in declared.values() for each in kernel])
+        types = self.types([element_of(each) for kernel in declared.values() for each in kernel])
         return {
             name: [
-                Slot(each, types[_element(each)], self._is_written(name, index, each))
+                Slot(each, types[element_of(each)], self._is_written(name, index, each))
                 for index, each in enumerate(declarations)
             ]
             for name, declarations in declared.items()
@@ -116,7 +128,7 @@ class Module:
             )
 
 
-def _element(declaration: Declaration) -> str:
+def element_of(declaration: Declaration) -> str:
     """The type of a value, or of what a pointer points to."""
     name = declaration.type_name
     if is_object(declaration):

@@ -51,11 +51,6 @@ def plain_plan(call: Call) -> Plan:
     return plan
 
 
-class AsWritten:
-    def launch(self, call: Call) -> None:
-        call.submit(plain_plan(call), FOREVER)
-
-
 class Unaligned:
     """For memory that no variant may assume anything of: PyOpenCL's, and views at odd offsets.
 

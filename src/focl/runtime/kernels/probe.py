@@ -12,11 +12,10 @@ from focl.driver.build import Build
 from focl.driver.context import Context
 from focl.driver.discovery import DeviceInfo
 from focl.errors import CompileError
-from focl.runtime.datatypes import BUILT_IN, VOID, CType, DType
+from focl.runtime.datatypes import BUILT_IN, VOID, CType, DType, built_in
 from focl.source.analysis import Analysis
 
 Answers = Sequence[int]
-_UNSIGNED = re.compile(r"^unsigned (?=\w)")
 
 
 class Prober:
@@ -31,7 +30,7 @@ class Prober:
 
     def types(self, names: Iterable[str], analysis: Analysis) -> dict[str, CType]:
         """What each type name means in a program. One that cannot be measured is like `void`."""
-        known = {name: _built_in(name) for name in names}
+        known = {name: built_in(name) for name in names}
         found = {name: ctype for name, ctype in known.items() if ctype}
         unknown = [name for name, ctype in known.items() if not ctype]
         if not unknown:
@@ -56,10 +55,6 @@ class Prober:
         read = native.read(buffer.int_ptr, 0, answers, blocking=True)
         native.enqueue(read, queue, "Measuring types")
         return [int(answer) for answer in answers]
-
-
-def _built_in(name: str) -> CType | None:
-    return VOID if name == "void" else BUILT_IN.get(_UNSIGNED.sub("u", name))
 
 
 class _Survey:

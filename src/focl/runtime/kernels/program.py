@@ -1,9 +1,12 @@
 """Programs as users see them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from focl.errors import ArgumentError
+from focl.files import StrPath, replacing
+from focl.runtime.autotune.threshold import HostPath, tune_threshold
 from focl.runtime.datatypes import DType
+from focl.runtime.kernels import binaries
 from focl.runtime.kernels.kernel import Kernel
 from focl.runtime.kernels.module import Module
 from focl.tuning.sizes import Sizes
@@ -20,7 +23,7 @@ class Program:
         self._module = module
         # A kernel may well be called `save`. Then the method is `focl.Program.save(prog, ...)`.
         for name in self:
-            if callable(vars(Program).get(name)):
+            if name in ("dtype", "dump", "save", "tune_threshold"):
                 vars(self)[name] = self[name]
 
     @property
@@ -38,6 +41,24 @@ class Program:
         if not dtype.itemsize:
             raise ArgumentError(f"The program has no type {name!r} with a known size.")
         return dtype
+
+    def dump(self, path: StrPath) -> None:
+        """Write the source as it was built: with its defines first, and its includes in place."""
+        with replacing(path) as file:
+            file.write(self._module.source.text)
+
+    def save(self, path: StrPath) -> None:
+        """Write the device's binary with the kernels' signatures, for `dev.load`."""
+        binaries.save(self._module, path)
+
+    def tune_threshold(
+        self, name: str, below: HostPath, above: HostPath, sizes: Iterable[int]
+    ) -> int:
+        """Set a named size to the least of `sizes` at which `above(n)` is quicker than `below(n)`.
+
+        The result is stored, so later runs time nothing. The source keeps its value.
+        """
+        return tune_threshold(self._module, name, below, above, sizes)
 
     def __getitem__(self, name: str) -> Kernel:
         if name not in self:

@@ -143,8 +143,7 @@ class Array:
             element = pack(value, CType(self._dtype))
         except MismatchError as mismatch:
             raise mismatch.of(f"Filling a {self._dtype} array") from None
-        if region.nbytes:
-            on_device.fill(region, element, self._name)
+        on_device.fill(region, element, self._name)
 
     def copy(self, *, name: str | None = None) -> "Array":
         """A new array with the same contents, which kernels may read and write."""
@@ -194,7 +193,8 @@ class Array:
     def __getitem__(self, index: Any) -> Any:
         """A view of a contiguous slice, or the value of one element."""
         view = self._select(index)
-        return view if view._shape or index is ... else view.numpy()[()]
+        spelled_out = ... not in (index if isinstance(index, tuple) else (index,))
+        return view.numpy()[()] if spelled_out and not view._shape else view
 
     def __setitem__(self, index: Any, value: Any) -> None:
         view = self._select(index)
@@ -246,7 +246,7 @@ def allocate(
     name = str(name) if name else UNNAMED
     access = checked_access(access)
     region = engine.memory._allocate(math.prod(shape) * dtype.itemsize, name)
-    if engine.poison and region.nbytes:
+    if engine.poison:
         on_device.fill(region, b"\xff", "")
     if dtype.shape:
         shape, dtype = shape + dtype.shape, dtype.base

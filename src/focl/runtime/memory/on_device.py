@@ -18,6 +18,8 @@ _BETWEEN_DEVICES = 256 * MiB
 
 
 def fill(region: Region, element: bytes, name: str) -> None:
+    if not region.nbytes:
+        return
     engine = region.allocation.engine
     stream = engine.current.stream
     stream.throttle()

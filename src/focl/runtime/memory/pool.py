@@ -4,7 +4,6 @@ import contextlib
 import logging
 import operator
 from collections import defaultdict, deque
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from focl.errors import ArgumentError, OutOfMemoryError
@@ -39,7 +38,6 @@ class Memory:
         self._spare: defaultdict[int, list[Block]] = defaultdict(list)
         # Finalisers run at any moment, even inside this class, so they only leave blocks here.
         self._returned: deque[Block] = deque()
-        self._reclaimers: list[Callable[[], None]] = []
 
     @property
     def in_use(self) -> int:
@@ -84,7 +82,7 @@ class Memory:
             try:
                 return self._lend(self._obtain(nbytes), nbytes, name)
             except OutOfMemoryError:
-                self._make_room()
+                self.trim()
         # The driver frees a buffer only after the commands that use it.
         for stream in self._engine.streams:
             if not stream.gated:
@@ -96,10 +94,7 @@ class Memory:
             raise OutOfMemoryError(self._explain(nbytes, name))
 
     def _try_scratch(self, nbytes: int) -> Region | None:
-        """Memory for focl's own use, outside the user's figures, if there is plenty to spare.
-
-        Whoever keeps it across calls adds a function that drops it to `_reclaimers`.
-        """
+        """Memory for focl's own use, outside the user's figures, if there is plenty to spare."""
         with self._engine.lock, contextlib.suppress(OutOfMemoryError):
             if 2 * nbytes <= self._room():
                 block = self._create(nbytes)
@@ -169,11 +164,6 @@ class Memory:
             self._peak = self._in_use
         for observer in self._engine.timings.observers:
             observer.memory(self._in_use)
-
-    def _make_room(self) -> None:
-        for reclaim in list(self._reclaimers):
-            reclaim()
-        self.trim()
 
     def _explain(self, nbytes: int, name: str) -> str:
         info = self._engine.info

@@ -7,7 +7,6 @@ from focl.errors import ArgumentError
 from focl.runtime.datatypes import DType
 from focl.runtime.memory.region import Allocation, Block, Region
 from focl.runtime.memory.shapes import Shape
-from focl.runtime.queues.fence import Fence
 from focl.runtime.queues.stream import Stream
 
 if TYPE_CHECKING:
@@ -44,7 +43,7 @@ def adopt_array(engine: "Engine", array: ecosystem.RawArray) -> Region:
             allocation = Allocation(engine, Block(place.root, root.nbytes), root.nbytes)
             engine.shared_memory[place.root.int_ptr] = allocation
         guest = engine.current.stream if array.queue is None else engine.adopt(array.queue)._stream
-        guest.follow([Fence(guest, native.from_pyopencl(event)) for event in array.events])
+        guest.follow([engine.fence_of(event) for event in array.events])
         _admit(guest, allocation)
     return _region_in(allocation, place, array.offset, array.nbytes)
 

@@ -8,7 +8,7 @@ import contextlib
 import os
 import threading
 from collections.abc import Sequence
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from time import perf_counter_ns
 from typing import TYPE_CHECKING
 
@@ -19,7 +19,6 @@ from focl.driver import context, native
 from focl.errors import Error
 from focl.profiling.records import Command
 from focl.runtime.memory.region import Region
-from focl.runtime.queues.fence import Gate
 from focl.runtime.queues.timings import Reader, submitted
 from focl.units import MiB
 
@@ -30,6 +29,7 @@ Bytes = NDArray[np.uint8]
 
 _MOST_THREADS = 12
 _FEWEST_THREADS = 3
+_IDLE_SECONDS = 10
 
 
 class Job:
@@ -44,7 +44,7 @@ class Job:
         self.after = after
         self.start = region.start
         self.block = region.block  # Keeps the buffer, should the array be freed.
-        self.gate = Gate(engine.host_stream, by_user=False)
+        self.gate = engine.gate(by_user=False)
         self.readers: list[Reader] = engine.timings.announce(command)
         self.submission = submitted(command, engine.current.stream.name, perf_counter_ns())
         self.chunks = iter(range(0, host.size, engine.stager.chunk))
@@ -64,7 +64,9 @@ class Stager:
         self.threads = min(_MOST_THREADS, (os.cpu_count() or 1) * 3 // 4)
         self.enabled = engine.info.discrete and self.threads >= _FEWEST_THREADS
         self._tasks: SimpleQueue[Job] = SimpleQueue()
-        self._started = 0
+        self._queue = engine.context.errands.int_ptr
+        self._awake = 0
+        self._slots: list[Bytes] = []
         self._running: set[Job] = set()
         self._lock = threading.Lock()
 
@@ -78,17 +80,14 @@ class Stager:
     def start(self, job: Job) -> None:
         """Call under the device's lock: jobs must run in the order of their dependencies."""
         job.workers = workers = min(self.threads, -(-job.host.size // self.chunk))
-        if not self._started:
-            self._queue = self._engine.context.queue()
-        while self._started < workers:
-            slot = self._engine.context.pinned(self.chunk)
-            threading.Thread(
-                target=self._serve, args=[slot], name="focl-stage", daemon=True
-            ).start()
-            self._started += 1
-        self._running.add(job)
-        for _ in range(workers):
-            self._tasks.put(job)
+        with self._lock:
+            while self._awake < workers:
+                slot = self._slots.pop() if self._slots else self._engine.context.pinned(self.chunk)
+                threading.Thread(target=self._serve, args=[slot], daemon=True).start()
+                self._awake += 1
+            self._running.add(job)
+            for _ in range(workers):
+                self._tasks.put(job)
 
     def finish(self) -> None:
         for job in list(self._running):
@@ -96,14 +95,21 @@ class Stager:
 
     def _serve(self, slot: Bytes) -> None:
         while True:
-            self._help_with(self._tasks.get(), slot)
+            try:
+                self._help_with(self._tasks.get(timeout=_IDLE_SECONDS), slot)
+            except Empty:  # A thread that stayed would keep its device alive.
+                with self._lock:
+                    if self._tasks.empty():
+                        self._awake -= 1
+                        self._slots.append(slot)
+                        return
 
     def _help_with(self, job: Job, slot: Bytes) -> None:
         try:
             for event in job.after:
                 native.wait(event)
             if job.readers and job.first is None:
-                job.first = native.marker(self._queue.int_ptr)
+                job.first = native.marker(self._queue)
             for offset in job.chunks:
                 self._move(job, offset, slot)
         except Exception as error:
@@ -122,14 +128,14 @@ class Stager:
             np.copyto(slot, piece)
         make_step = native.write if uploading else native.read
         step = make_step(job.block.handle, job.start + offset, slot)
-        native.wait(native.enqueue(step, self._queue.int_ptr, f"The {job.command.kind}"))
+        native.wait(native.enqueue(step, self._queue, f"The {job.command.kind}"))
         if not uploading:
             np.copyto(piece, slot)
 
     def _conclude(self, job: Job) -> None:
         with contextlib.suppress(Error):  # A lost time must not lose the transfer.
             if job.first is not None:
-                last = native.marker(self._queue.int_ptr)
+                last = native.marker(self._queue)
                 native.wait(last)
                 self._engine.timings.watch(job.readers, job.submission, job.first, last)
         try:

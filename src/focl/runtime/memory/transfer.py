@@ -6,12 +6,10 @@ from focl.runtime.memory.region import Region
 from focl.runtime.memory.staging import Bytes, Job
 from focl.runtime.queues.fence import Fence
 from focl.runtime.queues.stream import Accesses, Stream
-from focl.units import KiB, MiB
+from focl.units import KiB
 
 # Up to here, copying the data aside costs less than waiting for the device.
 _SNAPSHOT = 64 * KiB
-# Up to here, the driver's blocking call is brief enough to hold the device's lock.
-_BRIEF = 16 * MiB
 
 
 def write(region: Region, host: Bytes, name: str) -> None:
@@ -54,7 +52,8 @@ def _move(stream: Stream, command: Command, region: Region, host: Bytes) -> None
     engine = stream.engine
     uploading = command.kind == "write"
     accesses = ((region, uploading),)
-    if host.size < _BRIEF and stream.is_clear_for(accesses):
+    if host.size < engine.stager.smallest and stream.is_clear_for(accesses):
+        # Brief enough for the driver's blocking call, which holds the device's lock.
         make_step = native.write if uploading else native.read
         step = make_step(region.block.handle, region.start, host, blocking=True)
         stream.run_now(command, accesses, step)
@@ -63,6 +62,9 @@ def _move(stream: Stream, command: Command, region: Region, host: Bytes) -> None
         job.done.wait()
         job.gate.raise_failure()
         stream.report_failures()
+    elif stream.is_clear_for(accesses):
+        stream.drain()  # What is left takes a bounded time, so the driver's own wait will do.
+        native.wait(_enqueue(stream, command, accesses, host).event)
     else:
         _enqueue(stream, command, accesses, host).wait()
 
@@ -73,7 +75,7 @@ def _enqueue(stream: Stream, command: Command, accesses: Accesses, host: Bytes) 
     with stream.engine.lock:
         step = make_step(region.block.handle, region.start, host)
         fence = stream.submit(command, accesses, (step,), needs_event=True)
-        stream.keep_until(fence.event, host)
+        stream.loans.add(host, until=fence.event)
         return fence
 
 

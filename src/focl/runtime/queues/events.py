@@ -1,5 +1,6 @@
 """Events as users see them."""
 
+import weakref
 from collections.abc import Iterable, Sequence
 
 from focl.driver import context, native
@@ -40,6 +41,7 @@ class UserEvent(Event):
         super().__init__(gate)
         self._gate = gate
         self._reason: str | None = None
+        weakref.finalize(self, _dropped, gate).atexit = False
 
     def complete(self) -> None:
         self._finish(None)
@@ -60,9 +62,10 @@ class UserEvent(Event):
             self._gate.failure = None
             raise _unreliable(self._reason)
 
-    def __del__(self) -> None:
-        if not self._gate.is_open and not self._gate.stream.engine.forked:
-            self._finish("A user event was dropped unfinished: keep it, and call complete().")
+
+def _dropped(gate: Gate) -> None:
+    if not gate.stream.engine.forked and not gate.is_open:
+        gate.open(_unreliable("A user event was dropped unfinished: keep it, and call complete()."))
 
 
 def _unreliable(reason: str) -> DeviceError:

@@ -56,23 +56,32 @@ class Fence:
 class Gate(Fence):
     """A point that the host opens: the driver's side of a user event."""
 
-    __slots__ = ("by_user", "failure", "is_open")
+    __slots__ = ("_opened", "by_user", "failure")
 
-    def __init__(self, stream: "Stream", *, by_user: bool) -> None:
-        super().__init__(stream, native.user_event(stream.engine.context.cl.int_ptr))
+    def __init__(self, stream: "Stream", event: native.EventHandle, *, by_user: bool) -> None:
+        super().__init__(stream, event)
         self.by_user = by_user
-        self.is_open = False
+        self._opened = False
         self.failure: BaseException | None = None
         """What the next wait behind this gate is to raise."""
 
-    def latest(self) -> Fence:
-        return self
+    @property
+    def is_open(self) -> bool:
+        # One that PyOpenCL made is opened behind focl's back.
+        return self._opened or self.event is None or not native.is_pending(self.event)
 
     def open(self, failure: BaseException | None = None) -> None:
         # A failure is kept from the driver, which may answer one by giving up the whole context.
         self.failure = failure
         native.complete(self.event)
-        self.is_open = True
+        self._opened = True
+
+    def wait(self, deadline: float = NEVER) -> None:
+        self.stream.waiter.expect_anything()
+        super().wait(deadline)
+
+    def latest(self) -> Fence:
+        return self
 
     def raise_failure(self) -> None:
         failure, self.failure = self.failure, None

@@ -63,7 +63,7 @@ class Queue:
         if isinstance(event, Event) and event._fence.stream.engine is engine:
             return event._fence
         if isinstance(event, context.RawEvent) and ecosystem.context_of(event) == engine.context.cl:
-            return Fence(self._stream, native.from_pyopencl(event))
+            return engine.fence_of(event)
         raise ArgumentError(
             f"wait_for needs events of {self.device.name}, got {event!r}. "
             "For an event of another device, call event.wait()."

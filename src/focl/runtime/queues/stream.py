@@ -1,7 +1,7 @@
 """A driver's queue, and the one point through which every command reaches it."""
 
 import contextlib
-from collections import deque
+import weakref
 from collections.abc import Collection, Sequence
 from time import perf_counter, perf_counter_ns
 from typing import TYPE_CHECKING
@@ -11,6 +11,7 @@ from focl.driver.native import NULL, EventHandle, Step
 from focl.errors import WaitTimeoutError
 from focl.profiling.records import Command
 from focl.runtime.queues.fence import Fence, Gate
+from focl.runtime.queues.loans import Loans
 from focl.runtime.queues.timings import Reader, submitted
 from focl.runtime.queues.waiting import NEVER, Waiter, deadline_after
 from focl.units import KiB
@@ -36,17 +37,17 @@ class Stream:
         self.out_of_order = context.is_out_of_order(raw)
         self.timed = context.has_timestamps(raw)
         self.fence = Fence(self)
-        self.waiter = Waiter(on_cpu=engine.info.type == "cpu")
         self.busy: object = False
         """False only when every command is known to have finished."""
         self.shared = False
         """PyOpenCL may enqueue here unseen, so the stream always counts as busy."""
         self.gates: set[Gate] = set()
         """The user events that commands here may be waiting for."""
+        self.waiter = Waiter(self.gates, on_cpu=engine.info.type == "cpu")
         self.backlog = 0
         self._checkpoint: EventHandle | None = None
-        self._snapshots: list[bytes] = []
-        self._kept: deque[tuple[EventHandle, object]] = deque()
+        self.loans = Loans(raw)
+        weakref.finalize(self, self.loans.wait_out).atexit = False
 
     def submit(
         self,
@@ -129,8 +130,9 @@ class Stream:
         """The events for the next command to wait for."""
         events = [event for fence in fences if (event := fence.close()) is not None]
         self.inherit_gates(fences)
+        for fence in fences:
+            self.waiter.expect_work_of(fence.stream.waiter)
         if events:
-            self.waiter.expect_anything()
             self.engine.expect_handovers()
         return events
 
@@ -139,7 +141,8 @@ class Stream:
         gates.update(fence for fence in fences if isinstance(fence, Gate))
         if gates - self.gates:
             self.fence.close()  # Earlier commands must not seem to wait for the gate as well.
-            self.gates = {gate for gate in self.gates | gates if gate.failure or not gate.is_open}
+            self.gates |= gates
+            self.gates -= {gate for gate in self.gates if gate.is_open and not gate.failure}
 
     def is_clear_for(self, accesses: Accesses) -> bool:
         """Whether such a command would wait for this stream's earlier ones and nothing else."""
@@ -171,17 +174,8 @@ class Stream:
 
     def keep(self, snapshot: bytes) -> None:
         """Keep host memory alive for a command that has no event."""
-        self._snapshots.append(snapshot)
+        self.loans.undated.append(snapshot)
         self.backlog += len(snapshot) // KiB
-
-    def keep_until(self, event: EventHandle, host: object) -> None:
-        self._kept.append((event, host))
-        self._drop_kept()
-
-    def _drop_kept(self) -> None:
-        with self.engine.lock:
-            while self._kept and native.is_complete(self._kept[0][0]):
-                self._kept.popleft()
 
     def mark(self) -> Fence:
         """A fence with an event, after everything submitted so far."""
@@ -200,8 +194,7 @@ class Stream:
         with self.engine.lock:
             previous, self._checkpoint = self._checkpoint, native.marker(self.handle)
             self.backlog = 0
-            self.keep_until(self._checkpoint, self._snapshots)
-            self._snapshots = []
+            self.loans.date(self._checkpoint)
         if previous is not None and not self.gated:
             with contextlib.suppress(WaitTimeoutError):
                 self.waiter.wait(previous, deadline_after(_LONGEST_THROTTLE))
@@ -240,14 +233,14 @@ class Stream:
     def _now_idle(self) -> None:
         self.busy = self.shared
         self.backlog = 0
-        if self._snapshots:
-            self._snapshots = []
+        self.loans.undated.clear()
 
     def conclude(self) -> None:
         """What follows every wait and read, before the user sees the result."""
         engine = self.engine
-        if self._kept:
-            self._drop_kept()
+        if self.loans.dated:
+            with engine.lock:
+                self.loans.end_finished()
         if engine.timings.unread:
             engine.timings.deliver()
         if self.gates:

@@ -4,8 +4,10 @@ Python cannot interrupt a driver's own wait, so focl polls an event. That costs 
 microseconds, which only a tight loop of short waits would notice: such a loop blocks instead.
 """
 
+import gc
 import math
-import threading
+import os
+from collections.abc import Collection
 from numbers import Real
 from time import perf_counter, sleep
 
@@ -16,9 +18,13 @@ NEVER = math.inf
 _SHORT_WAIT = 0.01
 _SHORT_GAP = 0.001
 _STREAK = 3
-# A GPU's driver spins too. On a CPU device, spinning would take a core from the kernel.
+# A GPU's driver spins too. On a CPU device, spinning for long would take a core from the kernel.
+_SPIN_ON_CPU = 0.0003
 _SPIN_ON_GPU = 0.02
 _LONGEST_NAP = 0.001
+_SUSPICIOUS_WAIT = 0.5
+
+_yield_core = getattr(os, "sched_yield", lambda: sleep(0))
 
 
 def deadline_after(timeout: float | None) -> float:
@@ -32,21 +38,29 @@ def deadline_after(timeout: float | None) -> float:
 class Waiter:
     """Waits for one queue, and learns when blocking in the driver is safe."""
 
-    __slots__ = ("_last_end", "_short_waits", "_spin", "interrupted")
-
-    def __init__(self, *, on_cpu: bool) -> None:
-        self._spin = 0.0 if on_cpu else _SPIN_ON_GPU
+    def __init__(self, gates: Collection[object], *, on_cpu: bool) -> None:
+        self._gates = gates
+        self._spin = _SPIN_ON_CPU if on_cpu else _SPIN_ON_GPU
         self._short_waits = 0
         self._last_end = 0.0
+        self._surprises = 0
+        self._surprises_seen: dict[Waiter, int] = {}
         self.interrupted = False
         """The last wait was given up, so the queue may never finish."""
 
     def expects_short_wait(self, now: float) -> bool:
-        return self._short_waits >= _STREAK and now - self._last_end < _SHORT_GAP
+        brisk = self._short_waits >= _STREAK and now - self._last_end < _SHORT_GAP
+        return brisk and not self._gates
 
     def expect_anything(self) -> None:
         """The queue holds work of a kind that has not been waited for yet."""
         self._short_waits = 0
+        self._surprises += 1
+
+    def expect_work_of(self, other: "Waiter") -> None:
+        if other is not self and self._surprises_seen.get(other, 0) != other._surprises:
+            self._surprises_seen[other] = other._surprises
+            self.expect_anything()
 
     def note(self, started: float) -> None:
         self._last_end = now = perf_counter()
@@ -55,11 +69,7 @@ class Waiter:
 
     def wait(self, event: native.EventHandle, deadline: float = NEVER) -> None:
         started = perf_counter()
-        # Only the main thread receives Ctrl-C.
-        if deadline == NEVER and (
-            self.expects_short_wait(started)
-            or threading.current_thread() is not threading.main_thread()
-        ):
+        if deadline == NEVER and self.expects_short_wait(started):
             native.wait(event)
         else:
             self._poll(event, started, deadline)
@@ -67,6 +77,7 @@ class Waiter:
 
     def _poll(self, event: native.EventHandle, started: float, deadline: float) -> None:
         self.interrupted = True
+        collect_at = started + _SUSPICIOUS_WAIT
         while not native.is_complete(event):
             now = perf_counter()
             if now >= deadline:
@@ -75,6 +86,10 @@ class Waiter:
                     "The wait timed out with work still unfinished. Wait again, with a longer "
                     "timeout or after completing any user event that the work waits for."
                 )
-            if now - started >= self._spin:
-                # Oversleeping stays a small share of the wait.
+            if now > collect_at and self._gates:
+                gc.collect()  # A user event that was dropped in a cycle would never be failed.
+                collect_at = now + (now - started)
+            if now - started < self._spin:
+                _yield_core()
+            else:  # Oversleeping stays a small share of the wait.
                 sleep(min((now - started) / 32, _LONGEST_NAP))

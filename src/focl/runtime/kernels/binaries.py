@@ -1,0 +1,181 @@
+"""Programs that were built before: saved by focl with their signatures, or a vendor's own."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
+
+from focl.config.settings import Config
+from focl.driver.build import AddressSpace, Build, Declaration
+from focl.driver.discovery import DeviceInfo
+from focl.driver.pocl import require_linker, require_loadable
+from focl.errors import ArgumentError, CompileError, DeviceError
+from focl.files import StrPath, read_limited, replacing
+from focl.runtime.datatypes import VOID, CType, DType, built_in
+from focl.runtime.kernels.module import Module, element_of
+from focl.runtime.kernels.parameters import Slot
+from focl.runtime.kernels.recipe import Recipe
+from focl.source import loader
+from focl.source.analysis import OBSTACLES, analyse
+from focl.source.declarations import Variable
+from focl.source.text import NotUnderstoodError
+from focl.tuning.sizes import Sizes
+from focl.units import GiB, MiB
+
+if TYPE_CHECKING:
+    from focl.runtime.engine import Engine
+
+Signatures = dict[str, list[Slot]]
+
+# A saved program is this line, a line with the SHA-256 of the rest, a line of JSON, the binary.
+MAGIC = b"focl program, version "
+VERSION = 1
+LARGEST_FILE = GiB
+_LARGEST_HEADER = 16 * MiB
+
+
+class BinaryModule(Module):
+    """Without source to analyse, each kernel runs exactly as it was built."""
+
+    def __init__(
+        self, engine: "Engine", recipe: Recipe, config: Config, build: Build, signatures: Signatures
+    ) -> None:
+        self.build = build
+        self.signatures = signatures
+        super().__init__(engine, recipe, config)
+
+    def _prepare(self) -> None:
+        require_linker(self.engine.info)
+
+    def resized(self, values: Mapping[str, int]) -> Module:
+        raise ArgumentError("The sizes of a binary are fixed. Compile its source to change them.")
+
+    def types(self, names: Sequence[str]) -> dict[str, CType]:
+        slots = [slot for slots in self.signatures.values() for slot in slots]
+        known = {element_of(slot.declaration): slot.ctype for slot in slots}
+        return {name: known.get(name, VOID) for name in names}
+
+
+def save(module: Module, path: StrPath) -> None:
+    if module.analysis.checks_assertions:
+        raise ArgumentError(
+            "A binary cannot check assertions. To save this program without them, compile it "
+            'with defines={"NDEBUG": 1}.'
+        )
+    header = {
+        "device": _identity(module.engine.info),
+        "options": list(module.options),
+        "sizes": [dict(module.sizes), module.sizes.classes],
+        "kernels": {
+            name: [[*each.declaration, _encode(each.ctype), each.written] for each in slots]
+            for name, slots in module.signatures.items()
+        },
+    }
+    content = json.dumps(header).encode() + b"\n" + module.build.binary()
+    with replacing(path, binary=True) as file:
+        file.write(b"%s%d\n%s\n" % (MAGIC, VERSION, _digest(content)))
+        file.write(content)
+
+
+def load(engine: "Engine", path: StrPath, prototypes: StrPath | None, config: Config) -> Module:
+    binary = read_limited(path, LARGEST_FILE)
+    signatures, options, sizes = None, [], Sizes({}, {})
+    if binary.startswith(MAGIC) or MAGIC.startswith(binary):
+        try:
+            header, binary = _unpack(binary, engine.info)
+            options, sizes = header["options"], Sizes(*header["sizes"])
+            signatures = {name: [*map(_slot, slots)] for name, slots in header["kernels"].items()}
+        except (ValueError, TypeError, KeyError, RecursionError) as error:
+            raise CompileError(f"Cannot load {path}: {error}. Build and save it again.") from None
+    try:
+        if signatures is None:
+            require_loadable(engine.info, binary)
+        build = Build(engine.context, binary, options)
+    except (CompileError, DeviceError) as error:
+        raise CompileError(
+            f"{path} is not a whole binary for {engine.info.name} and its driver. {error}"
+        ) from None
+    if prototypes is not None:
+        signatures = _declared(prototypes)
+    if signatures is None:
+        raise ArgumentError(
+            f"{path} was not saved by focl, so it has no signatures. Pass signatures= the "
+            'kernels\' source file, or prototypes such as "kernel void scale(global float *x);".'
+        )
+    _check(signatures, build)
+    recipe = Recipe(f"// binary {_digest(binary).decode()}", {}, [], options, sizes)
+    return BinaryModule(engine, recipe, config, build, signatures)
+
+
+def _unpack(saved: bytes, info: DeviceInfo) -> tuple[Any, bytes]:
+    first, _, rest = saved.partition(b"\n")
+    digest, _, content = rest.partition(b"\n")
+    if rest and first != b"%s%d" % (MAGIC, VERSION):
+        raise ValueError(f"it is not of format version {VERSION}, so it needs another focl")
+    text, _, binary = content.partition(b"\n")
+    if digest != _digest(content) or len(text) > _LARGEST_HEADER:
+        raise ValueError("it is truncated or damaged")
+    header = json.loads(text)
+    if header["device"] != _identity(info):
+        raise ValueError(f"it was built for {header['device']}, not for {_identity(info)}")
+    return header, binary
+
+
+def _identity(info: DeviceInfo) -> str:
+    # PoCL's binaries are tied to its version. Other drivers say for themselves.
+    return f"{info.name} ({info.platform}{f' {info.driver}' * info.is_pocl})"
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
+
+
+def _encode(ctype: CType) -> list[Any]:
+    return [dtype_to_descr(ctype.dtype.base), ctype.dtype.shape, ctype.lanes]
+
+
+def _slot(saved: list[Any]) -> Slot:
+    *declaration, (description, shape, lanes), written = saved
+    dtype: DType = descr_to_dtype(description)
+    ctype = CType(np.dtype((dtype, tuple(shape))) if shape else dtype, lanes)
+    return Slot(Declaration(*declaration), ctype, written)
+
+
+def _declared(prototypes: StrPath) -> Signatures:
+    """Signatures read with no compiler, so the layout of a struct is not known."""
+
+    def no_compiler(conditions: Sequence[str]) -> list[bool]:
+        raise NotUnderstoodError(f"the condition {conditions[0]}, which only a compiler can decide")
+
+    source = loader.load(prototypes)
+    text = re.sub(r"(kernel\b[^;{}]*\))\s*;", r"\1 {}", source.text)
+    try:
+        kernels = analyse(source._replace(text=text), no_compiler).unit.kernels
+        return {each.name: [*map(_declared_slot, each.parameters)] for each in kernels}
+    except OBSTACLES as obstacle:
+        raise ArgumentError(f"Cannot read the signatures: {obstacle}.") from None
+
+
+def _declared_slot(parameter: Variable) -> Slot:
+    kind = parameter.type.decayed
+    const = "const" in parameter.declaration.text.partition("*")[0].split()
+    space: AddressSpace = "private"
+    if kind.is_pointer or kind.base.startswith("image"):
+        space = next((each for each in ("constant", "local") if each == kind.space), "global")
+    declaration = Declaration(parameter.name, kind.base + "*" * kind.is_pointer, space, const)
+    return Slot(declaration, built_in(kind.base) or VOID, space == "global" and not const)
+
+
+def _check(signatures: Signatures, build: Build) -> None:
+    for name, slots in signatures.items():
+        if name not in build.names:
+            raise ArgumentError(
+                f"The binary has no kernel {name}. It has: {', '.join(build.names)}."
+            )
+        if (count := build.kernel(name).parameter_count) != len(slots):
+            raise ArgumentError(f"{name} has {count} parameters, but its signature {len(slots)}.")
+    build.names = {name: build.names[name] for name in signatures}

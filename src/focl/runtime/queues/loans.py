@@ -1,0 +1,34 @@
+"""Host memory that a queue's unfinished commands still use."""
+
+import os
+from collections import deque
+
+from focl.driver import context, native
+from focl.driver.native import EventHandle
+
+
+class Loans:
+    def __init__(self, queue: context.RawQueue) -> None:
+        self._queue = queue
+        self._process = os.getpid()
+        self.undated: list[object] = []
+        """For commands that have no event."""
+        self.dated: deque[tuple[EventHandle, object]] = deque()
+
+    def add(self, host: object, until: EventHandle) -> None:
+        self.dated.append((until, host))
+        self.end_finished()
+
+    def date(self, later: EventHandle) -> None:
+        """Give the undated loans an event that follows their commands."""
+        hosts, self.undated = self.undated, []
+        self.add(hosts, later)
+
+    def end_finished(self) -> None:
+        while self.dated and not native.is_pending(self.dated[0][0]):
+            self.dated.popleft()
+
+    def wait_out(self) -> None:
+        """For a queue that is being dropped with its device."""
+        if (self.undated or self.dated) and os.getpid() == self._process:
+            native.lib.clFinish(self._queue.int_ptr)
