@@ -22,7 +22,7 @@ class SimulatedDevice:
     def run(self, command, duration, *, queue="default", wait=500, advance=True, stamps=None):
         if isinstance(command, str):
             command = Command("kernel", command, size=(64,))
-        timed = not self.recorder.due(command)
+        timed = self.recorder.due(command) <= 0
         self.recorder.count(command, 1)
         queued = DEVICE_EPOCH + self.now + 50
         stamps = stamps or (queued, queued + 10, queued + wait, queued + wait + duration)

@@ -61,7 +61,6 @@ class EmptyKernel:
             raise ArgumentError(f"{code.kernel} has parameters. Name a kernel that takes none.")
         self._queue = queue
         self._size = native.sizes(self._kernel.required_group or (1, 1, 1))
-        self._stopwatch = native.Stopwatch()
         self.timer_resolution: int = queue.context.info.cl.profiling_timer_resolution
 
     def launch(self) -> None:
@@ -75,7 +74,8 @@ class EmptyKernel:
 
     def timestamps(self, event: EventHandle) -> list[int]:
         """When a finished launch was queued, submitted, started and ended; 0 where unknown."""
-        return self._stopwatch.read(event, event) or [0, 0, 0, 0]
+        raw = native.to_pyopencl(event)
+        return list(native.timestamps(raw, raw) or (0, 0, 0, 0))
 
     def _step(self, queue: int, count: int, waits: Any, event: Any) -> Any:
         return native.lib.clEnqueueNDRangeKernel(

@@ -36,7 +36,6 @@ event clCreateUserEvent(handle, int *);
 int clSetUserEventStatus(event, int);
 int clWaitForEvents(unsigned, event *);
 int clGetEventInfo(event, unsigned, size_t, int *, size_t *);
-int clGetEventProfilingInfo(event, unsigned, size_t, uint64_t *, size_t *);
 int clRetainEvent(event);
 int clReleaseEvent(event);
 """)
@@ -209,27 +208,27 @@ def sizes(extents: Sequence[int] | None) -> Pointer:
     return NULL if extents is None else ffi.new(_SIZES, extents)
 
 
-class Stopwatch:
-    """Reads timestamps through one reused cell, so it serves one thread at a time."""
+class EventSlot:
+    """Receives the event of a step, without allocating. It serves one thread at a time."""
 
     def __init__(self) -> None:
-        self._cell = ffi.new("uint64_t[1]")
+        self.out = ffi.new(_EVENT_OUT)
+        self._handle = ffi.cast("handle *", self.out)
 
-    def read(self, first: EventHandle, last: EventHandle) -> list[int] | None:
-        """When `first` was queued, submitted and started, and `last` ended; None before that.
+    def take(self) -> cl.Event:
+        return cl.Event.from_int_ptr(self._handle[0], False)
 
-        A time that the driver will not give is 0.
-        """
-        query, cell = lib.clGetEventProfilingInfo, self._cell
-        if query(last, _END, 8, cell, NULL):
-            if is_pending(last):
-                return None
-            if query(last, _END, 8, cell, NULL):
-                return [0, 0, 0, 0]
-        end = cell[0]
-        return [
-            0 if query(first, _QUEUED, 8, cell, NULL) else cell[0],
-            0 if query(first, _SUBMIT, 8, cell, NULL) else cell[0],
-            0 if query(first, _START, 8, cell, NULL) else cell[0],
-            end,
-        ]
+
+def timestamps(first: Any, last: Any) -> tuple[int, int, int, int] | None:
+    """When `first` was queued, submitted and started, and `last` ended; None before that.
+
+    They are PyOpenCL's events, whose queries cost a tenth of cffi's. Zeros stand for a failure.
+    """
+    try:
+        # NVIDIA's driver answers with junk, not an error, if a command has not finished.
+        if last.get_info(_EXECUTION_STATUS) > 0:
+            return None
+        stamp = first.get_profiling_info
+        return stamp(_QUEUED), stamp(_SUBMIT), stamp(_START), last.get_profiling_info(_END)
+    except cl.Error:
+        return 0, 0, 0, 0

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from focl.profiling.capture import MAX_ROWS, OTHERS, Capture
-from focl.profiling.records import Command, Timing
+from focl.profiling.records import EVERY, Command, Timing
 from focl.profiling.stats import NANOSECOND, Integers, Stats, measured, merged
 from focl.profiling.timeline import CALLED, END, START, Origin, Timeline, members, numbered
 
@@ -39,7 +39,6 @@ class Recorder:
     def __init__(self, only: Collection[str] | None, sample: float, timeline: int) -> None:
         self._only = only
         self._sample = sample
-        self._times_everything = only is None and sample == 1
         self._random = random.Random()  # The program's own seeded numbers must not change.
         self._tallies: dict[tuple[str, str, tuple[int, ...]], _Tally] = {}
         self._sizes: Counter[str] = Counter()
@@ -50,11 +49,9 @@ class Recorder:
         self._peak_memory: int | None = None
 
     def due(self, command: Command) -> int:
-        if self._times_everything:
-            return 0
         if self._only is not None and command.name not in self._only:
             return NEVER
-        return self._tally(command).untimed_ahead
+        return EVERY if self._sample == 1 else self._tally(command).untimed_ahead
 
     def count(self, command: Command, times: int) -> None:
         if self._only is not None and command.name not in self._only:

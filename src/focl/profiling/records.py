@@ -4,6 +4,9 @@ from typing import Literal, NamedTuple, Protocol
 
 Kind = Literal["kernel", "write", "read", "copy", "fill", "map"]
 
+EVERY = -1
+"""An answer of `Observer.due`: time all such commands, without asking again for each."""
+
 
 class Resources(NamedTuple):
     """What the driver says that a built kernel needs."""
@@ -48,7 +51,7 @@ class Observer(Protocol):
     """Watches a device. Calls arrive one at a time, under that device's lock."""
 
     def due(self, command: Command) -> int:
-        """How many such commands may pass untimed from now; 0 asks to time the next one."""
+        """How many such commands may pass untimed from now; 0 or `EVERY` times the next one."""
 
     def count(self, command: Command, times: int) -> None:
         """Note that `command` was submitted this many more times, timed or not."""

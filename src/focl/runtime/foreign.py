@@ -35,7 +35,7 @@ class ForeignCommands:
         command = _command(what)
         with self._lock:
             recorder = self._recorder(how.lane)
-            if not recorder.due(command):
+            if recorder.due(command) <= 0:
                 self._pending.append((command, how))
             recorder.count(command, 1)
             if len(self._pending) >= self._collect_at:

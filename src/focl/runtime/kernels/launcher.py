@@ -40,6 +40,8 @@ def launcher_for(site):
             ):
                 site.credit -= 1
                 stream.busy = True
+                if site.readers:
+                    return site.repeat_timed(stream, ({values}))
                 for step in plan.steps:
                     if status := step(stream.handle, 0, NULL, NULL, {values}):
                         raise site.failure(status)

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
+from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from focl.driver.native import NULL
 from focl.driver.status import failure
 from focl.errors import ArgumentError, DeviceError, Error
 from focl.profiling.records import Command
@@ -12,7 +14,7 @@ from focl.runtime.kernels.entry import Entry
 from focl.runtime.kernels.launcher import bind
 from focl.runtime.kernels.parameters import Value
 from focl.runtime.queues.stream import WINDOW, Stream
-from focl.runtime.queues.timings import Reader
+from focl.runtime.queues.timings import Reader, submitted
 from focl.tuning.tiling import Box, Shape
 from focl.units import format_bytes
 
@@ -74,7 +76,8 @@ class Call(NamedTuple):
             site.settle()
             site.launches += 1
             site.plan, site.local, site.stream = plan, self.spelling, self.stream
-            credit = engine.timings.grant(site, plan.command, min(credit, MOST_CREDIT))
+            credit, readers = engine.timings.grant(site, plan.command, min(credit, MOST_CREDIT))
+            site.readers = readers if self.stream.timed else ()
             site.credit = site.granted = credit
 
     def rehearse(self, plan: Plan, values: tuple[Value, ...], reader: Reader | None = None) -> None:
@@ -94,7 +97,7 @@ class Call(NamedTuple):
 class Site:
     __slots__ = (
         "__weakref__", "credit", "granted", "items", "kernel", "launches", "local", "memo",
-        "offset", "plan", "size", "stream",
+        "offset", "plan", "readers", "size", "stream",
     )  # fmt: skip
 
     plan: Plan
@@ -108,6 +111,8 @@ class Site:
         self.credit = self.granted = 0
         self.launches = 0
         """How many have been submitted. Up to date whenever a planner is asked."""
+        self.readers: Sequence[Reader] = ()
+        """Who wants the times of the launches on credit."""
         self.local: Any = None
         self.memo: dict[Any, Any] = {}
         """For planners to keep their plans in, as long as the site lives."""
@@ -152,6 +157,18 @@ class Site:
         return (
             type(local) in (int, tuple) and type(self.local) is type(local) and local == self.local
         )
+
+    def repeat_timed(self, stream: Stream, values: tuple[Value, ...]) -> None:
+        """A launch on credit under a full profile. It is counted with the rest, at `settle`."""
+        plan, timings = self.plan, stream.engine.timings
+        called, events = perf_counter_ns(), []
+        for step in plan.steps:
+            if status := step(stream.handle, 0, NULL, timings.slot.out, *values):
+                raise self.failure(status)
+            events.append(timings.slot.take())
+        submission = submitted(plan.command, stream.name, called)
+        timings.watch(self.readers, submission, events[0], events[-1])
+        timings.deliver_in_batches()
 
     def settle(self) -> None:
         if used := self.granted - self.credit:

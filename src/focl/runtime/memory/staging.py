@@ -137,7 +137,8 @@ class Stager:
             if job.first is not None:
                 last = native.marker(self._queue)
                 native.wait(last)
-                self._engine.timings.watch(job.readers, job.submission, job.first, last)
+                events = map(native.to_pyopencl, (job.first, last))
+                self._engine.timings.watch(job.readers, job.submission, *events)
         try:
             job.gate.open(job.failure)
         finally:

@@ -90,7 +90,8 @@ class Stream:
             if timings.observers:
                 timings.count(command)
             if readers and self.timed:
-                timings.watch(readers, submitted(command, self.name, called), first, last)
+                events = map(native.to_pyopencl, (first, last))
+                timings.watch(readers, submitted(command, self.name, called), *events)
                 timings.deliver_in_batches()
             return fence
 

@@ -9,12 +9,13 @@ from time import perf_counter_ns
 from typing import Protocol
 
 from focl.driver import native
-from focl.profiling.records import Command, Observer, Timing
+from focl.driver.context import RawEvent
+from focl.profiling.records import EVERY, Command, Observer, Timing
 
 Reader = Callable[[Timing], None]
 Submission = tuple[Command, str, int, int, int]
 """The fields of a timing that the host knows."""
-_Watched = tuple[Sequence[Reader], Submission, native.EventHandle, native.EventHandle]
+_Watched = tuple[Sequence[Reader], Submission, RawEvent, RawEvent]
 
 _BATCH = 64
 _MOST_CREDITORS = 1024
@@ -35,7 +36,7 @@ class Timings:
         self._unsettled: set[Creditor] = set()
         self.unread: deque[_Watched] = deque()
         self._batch = _BATCH
-        self._stopwatch = native.Stopwatch()
+        self.slot = native.EventSlot()
 
     def add(self, observer: Observer) -> None:
         with self._lock:
@@ -62,29 +63,33 @@ class Timings:
 
     def announce(self, command: Command) -> list[Reader]:
         """Those who want the times of a command that is about to be submitted."""
-        return [each.record for each in self.observers if command.name and not each.due(command)]
+        return [each.record for each in self.observers if command.name and each.due(command) <= 0]
 
     def count(self, command: Command, times: int = 1) -> None:
         if command.name:
             for observer in self.observers:
                 observer.count(command, times)
 
-    def grant(self, creditor: Creditor, command: Command, credit: int) -> int:
-        """As much of `credit` as the observers can do without seeing."""
+    def grant(self, creditor: Creditor, command: Command, credit: int) -> tuple[int, list[Reader]]:
+        """As much of `credit` as the observers allow, and those who want each launch timed."""
+        readers: list[Reader] = []
         for observer in self.observers:
-            credit = min(credit, observer.due(command))
+            if (untimed := observer.due(command)) == EVERY:
+                readers.append(observer.record)
+            else:
+                credit = min(credit, untimed)
         if credit and self.observers:
             if len(self._unsettled) >= _MOST_CREDITORS:
                 self.collect()
             self._unsettled.add(creditor)
-        return credit
+        return credit, readers
 
     def watch(
         self,
         readers: Sequence[Reader],
         submission: Submission,
-        first: native.EventHandle,
-        last: native.EventHandle,
+        first: RawEvent,
+        last: RawEvent,
     ) -> None:
         """Give `readers` a command's times once it has finished. Needs no lock."""
         self.unread.append((readers, submission, first, last))
@@ -95,7 +100,7 @@ class Timings:
 
     def deliver(self) -> None:
         """Hand out the times of finished commands, and release their events."""
-        unread, read = self.unread, self._stopwatch.read
+        unread, read = self.unread, native.timestamps
         with self._lock:
             waiting: list[_Watched] = []
             stalled: set[str] = set()  # Queues whose later commands are not worth asking about.
