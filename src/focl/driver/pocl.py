@@ -10,7 +10,7 @@ from focl.driver.discovery import DeviceInfo
 from focl.errors import DeviceError
 
 _OPEN = """
-import sys, numpy, pyopencl as cl
+import os, sys, numpy, pyopencl as cl
 platform = next(each for each in cl.get_platforms() if each.version == sys.argv[1])
 device = next(each for each in platform.get_devices() if each.name.strip() == sys.argv[2])
 context = cl.Context([device])
@@ -26,7 +26,8 @@ sys.exit(int(result[0] != 42))
 # PoCL reads on past the end. There, these bytes make for lengths that it cannot survive.
 _LOAD = """
 binary = sys.stdin.buffer.read() + bytes([255]) * (1 << 20)
-cl.Program(context, [device], [binary]).build().all_kernels()
+kernels = cl.Program(context, [device], [binary]).build().all_kernels()
+os._exit(0)
 """
 
 
