@@ -117,17 +117,19 @@ def _whole_programs(dev):
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "script.py")
 
-        def race(what, text, **row):
-            script.write_text(text, "utf-8")
+        def race(what, text, *, warm_up, **row):
             alone = partial(seconds_of, run, [sys.executable, script])
             watched = partial(seconds_of, run, [sys.executable, "-m", "focl", "profile", script])
             try:
-                alone()  # Fills the compiler's cache.
+                run([sys.executable, "-c", warm_up])  # Fills the compiler's cache.
             except subprocess.CalledProcessError as error:
                 return Row(what, note=f"not run: {error.stderr.decode().splitlines()[-1]}")
+            script.write_text(text, "utf-8")
             return race_samplers(what, watched, alone, peer="the script alone", **row)
 
-        yield race("`focl profile` on a script that only imports", "import pyopencl", budget=2)
+        bare = "import pyopencl"
+        yield race("`focl profile` on a script that only imports", bare, warm_up=bare, budget=2)
         frames, side = (200, 256) if dev.type == "cpu" else (300, 2048)
-        job = CLIENT.format(frames=frames, side=side)
-        yield race("`focl profile` on silx", job, budget=15, target=AtLeast(gpu=1 / 1.05))
+        job, short = (CLIENT.format(frames=count, side=side) for count in (frames, 1))
+        target = AtLeast(gpu=1 / 1.05)
+        yield race("`focl profile` on silx", job, warm_up=short, budget=15, target=target)

@@ -66,7 +66,7 @@ def _script(path: Path) -> Callable[[], object]:
     """Not `runpy.run_path`, which takes `__main__` away from threads and exit handlers."""
     if not path.is_file():
         raise ArgumentError(f"There is no script {path}. To run a module, put -m before its name.")
-    sys.path[0] = str(path.resolve().parent)
+    _import_from(path.resolve().parent)
     main = ModuleType("__main__")
     main.__file__ = str(path.absolute())
     main.__loader__ = SourceFileLoader("__main__", main.__file__)
@@ -79,11 +79,17 @@ def _script(path: Path) -> Callable[[], object]:
 
 
 def _module(name: str) -> Callable[[], object]:
-    sys.path[0] = str(Path.cwd())
+    _import_from(Path.cwd())
     package = name.partition(".")[0]
     if not package or not importlib.util.find_spec(package):
         raise ArgumentError(f"There is no module {name}. To run a script, leave out -m.")
     return partial(runpy.run_module, name, run_name="__main__", alter_sys=True)
+
+
+def _import_from(folder: Path) -> None:
+    """Put the program's folder in the place that Python gave to focl's own."""
+    if not sys.flags.safe_path:
+        sys.path[0] = str(folder)
 
 
 def _run_as_python_would(run: Callable[[], object]) -> None:

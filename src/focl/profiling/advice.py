@@ -61,7 +61,8 @@ def _group_items(command: Command, limit: int) -> int:
         return math.prod(command.local)
     # Any divisor of the product can be spread over the dimensions.
     items = math.prod(command.size)
-    return next(group for group in range(max(limit, 1), 0, -1) if items % group == 0)
+    groups = range(1, min(limit, NOTABLE_ITEMS) + 1)
+    return max((group for group in groups if items % group == 0), default=1)
 
 
 def _heavy_transfers(processes: Sequence[Process]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The plots on a profile's page."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle
 from typing import Any, NamedTuple
 
 from focl.profiling.capture import OTHERS, Process, Tuning
@@ -30,7 +31,9 @@ def figures(processes: Sequence[Process]) -> Iterator[Figure]:
     if timeline := _timeline(processes):
         yield timeline
     tunings = [tuning for process in processes for tuning in process.tunings if tuning.history]
-    yield from map(_history, tunings[:MAX_HISTORIES])
+    states = dict.fromkeys(trial.state for tuning in tunings for trial in tuning.history)
+    colours = dict(zip(states, cycle(_COLOURS)))
+    yield from (_history(tuning, colours) for tuning in tunings[:MAX_HISTORIES])
 
 
 def _timeline(processes: Sequence[Process]) -> Figure | None:
@@ -119,7 +122,7 @@ def _hover(bar: _Bar) -> str:
     return "<br>".join(map(plot_text, lines))
 
 
-def _history(tuning: Tuning) -> Figure:
+def _history(tuning: Tuning, colours: Mapping[str, str]) -> Figure:
     series = []
     for state in dict.fromkeys(trial.state for trial in tuning.history):
         trials = [trial for trial in tuning.history if trial.state == state]
@@ -131,7 +134,7 @@ def _history(tuning: Tuning) -> Figure:
                 "x": [trial.at for trial in trials],
                 "y": [trial.seconds for trial in trials],
                 "hovertext": [plot_text(trial.setting) for trial in trials],
-                "marker": {"size": 5},
+                "marker": {"size": 5, "color": colours[state]},
             }
         )
     title = plot_text(f"Tuning of {tuning.kernel} at {tuning.sizes}: {tuning.variant}")
@@ -141,9 +144,8 @@ def _history(tuning: Tuning) -> Figure:
         "layout": {
             "title": {"text": title, "x": 0},
             "height": 320,
-            "colorway": _COLOURS,
             "showlegend": True,
-            "xaxis": {"title": {"text": "time into tuning"}, **seconds},
+            "xaxis": {"title": {"text": "time into tuning"}, "zeroline": False, **seconds},
             "yaxis": {"title": {"text": "time per launch"}, "type": "log", **seconds},
         },
     }

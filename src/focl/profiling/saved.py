@@ -95,6 +95,8 @@ def _decode_array(_: type, fields: dict[str, Any]) -> Integers:
 
 def _check_consistency(processes: Sequence[Process]) -> None:
     """Check what the types alone do not say."""
+    if any(total.times < 1 for process in processes for total in process.span_totals):
+        raise ValueError("a span has a total but was never entered")
     for row in all_rows(processes):
         if sum(row.histogram.values()) != row.timed or (row.min is None) != (row.timed == 0):
             raise ValueError("a row's count and times disagree")
