@@ -24,8 +24,8 @@ def write(region: Region, host: Bytes, name: str) -> None:
     stream.throttle()
     with engine.lock:
         step = native.write(region.block.handle, region.start, snapshot := host.tobytes())
-        stream.submit(command, ((region, True),), (step,))
         stream.keep(snapshot)
+        stream.submit(command, ((region, True),), (step,))
 
 
 def read(region: Region, host: Bytes, name: str) -> None:
@@ -74,8 +74,9 @@ def _enqueue(stream: Stream, command: Command, accesses: Accesses, host: Bytes) 
     make_step = native.write if uploading else native.read
     with stream.engine.lock:
         step = make_step(region.block.handle, region.start, host)
+        stream.loans.undated.append(host)  # An error may come after the enqueue.
         fence = stream.submit(command, accesses, (step,), needs_event=True)
-        stream.loans.add(host, until=fence.event)
+        stream.loans.add(stream.loans.undated.pop(), until=fence.event)
         return fence
 
 

@@ -93,6 +93,8 @@ class Stream:
                 events = map(native.to_pyopencl, (first, last))
                 timings.watch(readers, submitted(command, self.name, called), *events)
                 timings.deliver_in_batches()
+            if needs_event:
+                native.flush(self.handle)  # Other queues may only wait for flushed commands.
             return fence
 
     def _run_with_events(
@@ -110,7 +112,6 @@ class Stream:
         return first, last
 
     def _fence_at(self, event: EventHandle) -> Fence:
-        native.flush(self.handle)  # Other queues may only wait for flushed commands.
         if self.out_of_order:
             return Fence(self, event)
         fence, self.fence = self.fence, Fence(self)
