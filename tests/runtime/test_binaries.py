@@ -43,7 +43,7 @@ def check_scale(dev, program):
 
 
 def test_a_saved_program_still_checks_its_calls(dev, saved, monkeypatch):
-    monkeypatch.delattr("focl.driver.build.BuiltKernel.declarations")
+    monkeypatch.delattr("focl.driver.build.Build.declarations")
     program = dev.load(saved)
     check_scale(dev, program)
     marks = dev.zeros(1, program.dtype("Mark"))

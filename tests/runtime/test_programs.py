@@ -1,4 +1,5 @@
 import dataclasses
+import uuid
 
 import numpy as np
 import pytest
@@ -53,7 +54,8 @@ def test_a_clean_build_prints_and_logs_nothing(dev, capfd):
 
 
 def test_warnings_are_in_the_log(dev):
-    assert "look here" in dev.compile("#warning look here\nkernel void k() {}").log
+    source = f"kernel void k(global char *x) {{ *x = 1000; }} // {uuid.uuid4()} defeats caches"
+    assert "<source>:1" in dev.compile(source).log
 
 
 def test_a_bad_option_is_a_compile_error(dev):

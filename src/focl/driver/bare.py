@@ -1,16 +1,12 @@
 """The driver with nothing of focl in between, which is what `focl bench` describes."""
 
-from functools import partial
 from typing import Any, NamedTuple
-
-import pyopencl as cl
 
 from focl.driver import native
 from focl.driver.build import Build
 from focl.driver.context import Buffer, Context
 from focl.driver.native import NULL, EventHandle
 from focl.driver.pocl import require_linker
-from focl.driver.status import translating
 from focl.errors import ArgumentError
 
 _LAUNCH = "The launch of the empty kernel"
@@ -31,9 +27,7 @@ class BareQueue:
 
     def __init__(self, context: Context, *, profiling: bool = False) -> None:
         self.context = context
-        with translating("Creating a queue"):
-            plain = partial(cl.CommandQueue, context.cl, context.info.cl)
-            self._queue = context.queue() if profiling else plain()
+        self._queue = context.queue(timed=profiling)
         self.handle = self._queue.int_ptr
 
     def write(self, buffer: Buffer, host: Any) -> None:

@@ -35,6 +35,7 @@ _CHATTER = re.compile(
 )
 # PoCL renames built-in functions with macros, which catch kernels of the same name.
 _POCL_PREFIX = "_cl_"
+_NO_PARAMETERS = re.compile(r"(\b(?:__)?kernel\s[^;{}]{0,200}?\bvoid\s+\w+\s*)\(\s*(?:void\s*)?\)")
 
 
 class Declaration(NamedTuple):
@@ -46,17 +47,21 @@ class Declaration(NamedTuple):
     const: bool
 
 
-def _signature_option(context: Context) -> list[str]:
-    # NVIDIA's driver always keeps signatures, and with the option it emits bad PTX for a kernel
-    # that has no parameters.
-    return [] if context.info.platform == "NVIDIA CUDA" else ["-cl-kernel-arg-info"]
-
-
 class Build:
     """A program built for one device, from text or from a binary."""
 
-    def __init__(self, context: Context, code: str | bytes, options: Sequence[str]) -> None:
+    def __init__(
+        self,
+        context: Context,
+        code: str | bytes,
+        options: Sequence[str],
+        *,
+        described: bool = False,
+    ) -> None:
+        """Only a build that is `described` can give `declarations`."""
         self._device = device = context.info.cl
+        padded = _padded(code, context) if described else None
+        words = [*options, "-cl-kernel-arg-info"] if described and not padded else options
         # The raw program: PyOpenCL's wrapper would warn of each log and keep a second cache.
         program: Any = None
         try:
@@ -64,7 +69,7 @@ class Build:
                 program = cl._cl._Program(context.cl, code.encode())
             else:
                 program = cl._cl._Program(context.cl, [device], [code])
-            program._build(" ".join([*options, *_signature_option(context)]).encode(), [device])
+            program._build(" ".join(words).encode(), [device])
         except cl.Error as error:
             refusal = failure(error.code, "Building the program")
             if error.code not in _REJECTIONS:
@@ -75,6 +80,7 @@ class Build:
         with translating("Listing a program's kernels"):
             names = filter(None, program.get_info(cl.program_info.KERNEL_NAMES).split(";"))
         self.names = {name.removeprefix(_POCL_PREFIX): name for name in names}
+        self._twin = Build(context, padded, options, described=True) if padded else None
 
     def _read_log(self, program: Any) -> str:
         with translating("Reading a build log"):
@@ -88,9 +94,26 @@ class Build:
                 self._program.get_info(cl.program_info.BINARIES)[devices.index(self._device)]
             )
 
+    def declarations(self, name: str) -> tuple[Declaration, ...]:
+        kernel = self.kernel(name)
+        if self._twin and kernel.parameter_count:
+            return self._twin.declarations(name)
+        return tuple(map(kernel.declaration, range(kernel.parameter_count)))
+
     def kernel(self, name: str) -> "BuiltKernel":
         """A new kernel object, with arguments of its own."""
         return BuiltKernel(self._program.int_ptr, self.names[name], self._device.int_ptr)
+
+
+def _padded(code: str | bytes, context: Context) -> str | None:
+    """Text to take the signatures from, if the real text will not give them.
+
+    Asked for signatures, NVIDIA's compiler emits bad PTX for a kernel without parameters.
+    """
+    if context.info.platform != "NVIDIA CUDA" or isinstance(code, bytes):
+        return None
+    padded, count = _NO_PARAMETERS.subn(r"\1(int focl_unused)", code)
+    return padded if count else None
 
 
 class BuiltKernel:
@@ -113,10 +136,7 @@ class BuiltKernel:
         required = self._ask("3N", query, device, info.COMPILE_WORK_GROUP_SIZE)
         self.required_group = required if all(required) else None
 
-    def declarations(self) -> tuple[Declaration, ...]:
-        return tuple(map(self._declaration, range(self.parameter_count)))
-
-    def _declaration(self, index: int) -> Declaration:
+    def declaration(self, index: int) -> Declaration:
         info, query = cl.kernel_arg_info, lib.clGetKernelArgInfo
         name, type_name = (
             self._answer(query, index, what).rstrip(b"\0").decode()

@@ -27,11 +27,11 @@ class Context:
         with translating(f"Opening {info.name}"):
             self.cl = existing or cl.Context([info.cl])
         # focl's own errands, which must not wait behind the user's commands.
-        self.errands = self.queue()
+        self.errands = self.queue(timed=False)
 
-    def queue(self, *, out_of_order: bool = False) -> RawQueue:
-        """A queue that can time its commands, which is free until an event is asked for."""
-        properties: Any = _PROFILING | (_OUT_OF_ORDER if out_of_order else 0)
+    def queue(self, *, out_of_order: bool = False, timed: bool = True) -> RawQueue:
+        """Timing costs a launch nothing until an event is asked for, but slows small transfers."""
+        properties: Any = _PROFILING * timed | _OUT_OF_ORDER * out_of_order
         with translating("Creating a queue"):
             return cl.CommandQueue(self.cl, self.info.cl, properties)
 

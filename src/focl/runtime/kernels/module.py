@@ -52,17 +52,18 @@ class Module:
             self.source = dumps.replacement(self.source, self.config.replace_dir)
         self._check_device()
         plain = self.analysis.buildable()
-        self.build = self.compile(plain, quiet=False)
+        self.build = self.compile(plain, original=True)
         self.log = explain(self.build.log, plain)
         self._checker = self._make_checker()
 
-    def compile(self, source: Source, *, quiet: bool = True) -> Build:
+    def compile(self, source: Source, *, original: bool = False) -> Build:
         """Build this program, or a rewrite of it, with its options. Safe on any thread."""
         if self.config.dump_dir:
             dumps.dump(source, self.config.dump_dir)
         started = perf_counter()
         try:
-            build = Build(self.engine.context, source.text, [*self.options, *["-w"] * quiet])
+            options = self.options if original else [*self.options, "-w"]
+            build = Build(self.engine.context, source.text, options, described=original)
         except CompileError as error:
             log = explain(error.log, source)
             raise CompileError(f"{source.name} does not compile:\n{log or error}", log) from None
@@ -90,7 +91,7 @@ class Module:
     @cached_property
     def signatures(self) -> dict[str, list[Slot]]:
         """Of all kernels at once, because each type that needs measuring costs a build."""
-        declared = {name: self.build.kernel(name).declarations() for name in self.build.names}
+        declared = {name: self.build.declarations(name) for name in self.build.names}
         types = self.types([element_of(each) for kernel in declared.values() for each in kernel])
         return {
             name: [

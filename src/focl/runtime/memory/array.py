@@ -95,7 +95,7 @@ class Array:
                 out[...] = self.numpy().reshape(out.shape)
                 return out
         if region.nbytes:
-            transfer.read(region, host.as_bytes(out), self._name)
+            transfer.read(region, out, self._name)
         return out
 
     def write(self, data: Any) -> None:
@@ -109,7 +109,7 @@ class Array:
             if region.nbytes:
                 on_device.copy(source, region, self._name)
         elif region.nbytes:
-            transfer.write(region, host.as_bytes(host.convert(data, self._dtype)), self._name)
+            transfer.write(region, host.convert(data, self._dtype), self._name)
 
     def write_async(self, data: HostArray) -> Event:
         """Start a write. Leave `data` unchanged until the event is reached."""
@@ -134,7 +134,7 @@ class Array:
             if not region.nbytes:
                 return Event(engine.current.stream.mark())
             command = Command(kind, self._name, region.nbytes)
-            return Event(transfer.start(command, region, host.as_bytes(data)))
+            return Event(transfer.start(command, region, data))
 
     def fill(self, value: Any) -> None:
         """Set every element to a number or, for a structured dtype, a tuple, dict or record."""

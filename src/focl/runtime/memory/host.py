@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 from focl.errors import ArgumentError, Error
 from focl.runtime.datatypes import DType, describe, device_dtype
 from focl.runtime.memory.shapes import Shape, same_layout
-from focl.runtime.memory.staging import Bytes
 
 HostArray = NDArray[Any]
-_BYTE = np.dtype(np.uint8)
 
 
 def convert(data: Any, dtype: DType | None = None) -> HostArray:
     """`data` in C order and native byte order. Copies only if it has to."""
-    if type(data) is not np.ndarray and np.any(getattr(data, "_mask", False)):
+    if type(data) is np.ndarray and data.dtype is dtype and data.flags.c_contiguous:
+        return data
+    if np.any(getattr(data, "_mask", False)):
         raise ArgumentError("A device array has no mask. Pass data.filled(value).")
     try:
         if dtype is None:
@@ -38,11 +38,6 @@ def broadcast(data: Any, shape: Shape, dtype: DType) -> HostArray:
         return np.broadcast_to(data, shape)
     except ValueError:
         raise ArgumentError(f"The assignment needs the shape {shape}, got {data.shape}.") from None
-
-
-def as_bytes(array: HostArray) -> Bytes:
-    """The memory of a contiguous array."""
-    return array.ravel().view(_BYTE)
 
 
 def check_match(other: Any, shape: Shape, dtype: DType, operation: str) -> None:

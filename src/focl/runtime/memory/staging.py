@@ -5,6 +5,7 @@ several threads do, each through a pinned chunk of its own.
 """
 
 import contextlib
+import functools
 import os
 import threading
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from numpy.typing import NDArray
 from focl.driver import context, native
 from focl.errors import Error
 from focl.profiling.records import Command
+from focl.runtime.memory.host import HostArray
 from focl.runtime.memory.region import Region
 from focl.runtime.queues.timings import Reader, submitted
 from focl.units import MiB
@@ -36,21 +38,21 @@ class Job:
     """One staged transfer. Its gate opens when the last chunk has arrived."""
 
     def __init__(
-        self, command: Command, region: Region, host: Bytes, after: Sequence[native.EventHandle]
+        self, command: Command, region: Region, host: HostArray, after: Sequence[native.EventHandle]
     ) -> None:
         engine: Engine = region.allocation.engine
         self.command = command
-        self.host = host
+        self.host = host.ravel().view(np.uint8)
         self.after = after
         self.start = region.start
         self.block = region.block  # Keeps the buffer, should the array be freed.
         self.gate = engine.gate(by_user=False)
         self.readers: list[Reader] = engine.timings.announce(command)
         self.submission = submitted(command, engine.current.stream.name, perf_counter_ns())
-        self.chunks = iter(range(0, host.size, engine.stager.chunk))
+        self.chunks = iter(range(0, host.nbytes, engine.stager.chunk))
         self.first: native.EventHandle | None = None
         self.failure: Exception | None = None
-        self.workers = 0
+        self.queue = self.workers = 0
         self.done = threading.Event()
 
 
@@ -61,25 +63,29 @@ class Stager:
         self.smallest = 16 * MiB
         # Pinning the chunks costs about as much as moving this many bytes the slow way.
         self.patience = 64 * MiB
-        self.threads = min(_MOST_THREADS, (os.cpu_count() or 1) * 3 // 4)
+        self.threads = min(_MOST_THREADS, (os.cpu_count() or 1) * 3 // 4) or 1
         self.enabled = engine.info.discrete and self.threads >= _FEWEST_THREADS
         self._tasks: SimpleQueue[Job] = SimpleQueue()
-        self._queue = engine.context.errands.int_ptr
         self._awake = 0
         self._slots: list[Bytes] = []
         self._running: set[Job] = set()
         self._lock = threading.Lock()
 
-    def suits(self, host: Bytes) -> bool:
-        if not self.enabled or host.size < self.smallest or context.is_pinned(host):
+    @functools.cached_property
+    def _queue(self) -> context.RawQueue:
+        return self._engine.context.queue()
+
+    def suits(self, host: HostArray) -> bool:
+        if not self.enabled or host.nbytes < self.smallest or context.is_pinned(host):
             return False
-        self.patience -= host.size
+        self.patience -= host.nbytes
         # A job behind a user event would hold up the jobs of other queues.
         return self.patience <= 0 and not self._engine.gated
 
     def start(self, job: Job) -> None:
         """Call under the device's lock: jobs must run in the order of their dependencies."""
         job.workers = workers = min(self.threads, -(-job.host.size // self.chunk))
+        job.queue = self._queue.int_ptr
         with self._lock:
             while self._awake < workers:
                 slot = self._slots.pop() if self._slots else self._engine.context.pinned(self.chunk)
@@ -109,7 +115,7 @@ class Stager:
             for event in job.after:
                 native.wait(event)
             if job.readers and job.first is None:
-                job.first = native.marker(self._queue)
+                job.first = native.marker(job.queue)
             for offset in job.chunks:
                 self._move(job, offset, slot)
         except Exception as error:
@@ -128,14 +134,14 @@ class Stager:
             np.copyto(slot, piece)
         make_step = native.write if uploading else native.read
         step = make_step(job.block.handle, job.start + offset, slot)
-        native.wait(native.enqueue(step, self._queue, f"The {job.command.kind}"))
+        native.wait(native.enqueue(step, job.queue, f"The {job.command.kind}"))
         if not uploading:
             np.copyto(piece, slot)
 
     def _conclude(self, job: Job) -> None:
         with contextlib.suppress(Error):  # A lost time must not lose the transfer.
             if job.first is not None:
-                last = native.marker(self._queue)
+                last = native.marker(job.queue)
                 native.wait(last)
                 events = map(native.to_pyopencl, (job.first, last))
                 self._engine.timings.watch(job.readers, job.submission, *events)

@@ -1,9 +1,10 @@
 """Moving bytes between the host and a region, by whichever route is fastest."""
 
-from focl.driver import native
-from focl.profiling.records import Command
+from focl.driver import context, native
+from focl.profiling.records import Command, Kind
+from focl.runtime.memory.host import HostArray
 from focl.runtime.memory.region import Region
-from focl.runtime.memory.staging import Bytes, Job
+from focl.runtime.memory.staging import Job
 from focl.runtime.queues.fence import Fence
 from focl.runtime.queues.stream import Accesses, Stream
 from focl.units import KiB
@@ -12,64 +13,67 @@ from focl.units import KiB
 _SNAPSHOT = 64 * KiB
 
 
-def write(region: Region, host: Bytes, name: str) -> None:
-    """Upload. The host may change its array as soon as this returns."""
+def write(region: Region, host: HostArray, name: str) -> None:
+    """Upload a contiguous array, which may be changed as soon as this returns."""
     engine = region.allocation.engine
     stream = engine.current.stream
-    command = Command("write", name, host.size)
-    _await_host_array(stream, host, writes=False)
-    if host.size > _SNAPSHOT and not engine.gated:
-        _move(stream, command, region, host)
+    if engine.host_hazards.accesses:
+        _await_host_array(stream, host, writes=False)
+    if region.nbytes <= _SNAPSHOT:
+        waits = engine.info.discrete and not stream.busy and not stream.conflicts([(region, True)])
+    else:
+        waits = not engine.gated
+    if waits:
+        _move(stream, "write", name, region, host)
         return
     stream.throttle()
     with engine.lock:
-        step = native.write(region.block.handle, region.start, snapshot := host.tobytes())
-        stream.keep(snapshot)
-        stream.submit(command, ((region, True),), (step,))
+        stream.keep(snapshot := host.tobytes())
+        step = native.write(region.block.handle, region.start, snapshot)
+        stream.submit(Command("write", name, region.nbytes), ((region, True),), (step,))
 
 
-def read(region: Region, host: Bytes, name: str) -> None:
-    stream = region.allocation.engine.current.stream
-    _await_host_array(stream, host, writes=True)
-    _move(stream, Command("read", name, host.size), region, host)
+def read(region: Region, host: HostArray, name: str) -> None:
+    engine = region.allocation.engine
+    stream = engine.current.stream
+    if engine.host_hazards.accesses:
+        _await_host_array(stream, host, writes=True)
+    _move(stream, "read", name, region, host)
     stream.conclude()
 
 
-def start(command: Command, region: Region, host: Bytes) -> Fence:
+def start(command: Command, region: Region, host: HostArray) -> Fence:
     """Begin a read or write that goes on in the background, in its turn on the current queue."""
     engine = region.allocation.engine
     stream = engine.current.stream
     uploading = command.kind == "write"
     accesses = ((region, uploading), (_host_region(stream, host), not uploading))
     with engine.lock:
-        if engine.stager.suits(host):
+        if engine.stager.suits(host) or (uploading and _would_be_read_early(stream, host)):
             stream.follow([_stage(command, accesses, host, [stream.fence]).gate])
             return stream.mark()
         return _enqueue(stream, command, accesses, host)
 
 
-def _move(stream: Stream, command: Command, region: Region, host: Bytes) -> None:
+def _move(stream: Stream, kind: Kind, name: str, region: Region, host: HostArray) -> None:
     engine = stream.engine
-    uploading = command.kind == "write"
+    uploading = kind == "write"
     accesses = ((region, uploading),)
-    if host.size < engine.stager.smallest and stream.is_clear_for(accesses):
-        # Brief enough for the driver's blocking call, which holds the device's lock.
+    staged = region.nbytes >= engine.stager.smallest and engine.stager.suits(host)
+    in_line = not (staged or stream.out_of_order or stream.conflicts(accesses))
+    if in_line and not engine.timings.observers:
         make_step = native.write if uploading else native.read
-        step = make_step(region.block.handle, region.start, host, blocking=True)
-        stream.run_now(command, accesses, step)
-    elif engine.stager.suits(host):
-        job = _stage(command, accesses, host, [])
+        stream.drain(last=make_step(region.block.handle, region.start, host, blocking=True))
+    elif staged:
+        job = _stage(Command(kind, name, region.nbytes), accesses, host, [])
         job.done.wait()
         job.gate.raise_failure()
         stream.report_failures()
-    elif stream.is_clear_for(accesses):
-        stream.drain()  # What is left takes a bounded time, so the driver's own wait will do.
-        native.wait(_enqueue(stream, command, accesses, host).event)
     else:
-        _enqueue(stream, command, accesses, host).wait()
+        _enqueue(stream, Command(kind, name, region.nbytes), accesses, host).wait()
 
 
-def _enqueue(stream: Stream, command: Command, accesses: Accesses, host: Bytes) -> Fence:
+def _enqueue(stream: Stream, command: Command, accesses: Accesses, host: HostArray) -> Fence:
     region, uploading = accesses[0]
     make_step = native.write if uploading else native.read
     with stream.engine.lock:
@@ -80,7 +84,7 @@ def _enqueue(stream: Stream, command: Command, accesses: Accesses, host: Bytes) 
         return fence
 
 
-def _stage(command: Command, accesses: Accesses, host: Bytes, turn: list[Fence]) -> Job:
+def _stage(command: Command, accesses: Accesses, host: HostArray, turn: list[Fence]) -> Job:
     region = accesses[0][0]
     engine = region.allocation.engine
     with engine.lock:
@@ -94,15 +98,20 @@ def _stage(command: Command, accesses: Accesses, host: Bytes, turn: list[Fence])
         return job
 
 
-def _host_region(stream: Stream, host: Bytes) -> Region:
-    return Region(stream.engine.host_memory, host.ctypes.data, host.size)
+def _host_region(stream: Stream, host: HostArray) -> Region:
+    return Region(stream.engine.host_memory, host.ctypes.data, host.nbytes)
 
 
-def _await_host_array(stream: Stream, host: Bytes, *, writes: bool) -> None:
+def _would_be_read_early(stream: Stream, host: HostArray) -> bool:
+    """NVIDIA's driver may copy ordinary memory at the enqueue, before a download has filled it."""
+    downloads = _host_region(stream, host).conflicts(writes=False)
+    pending = not all(fence.is_reached() for fence in downloads)
+    return pending and not context.is_pinned(host)
+
+
+def _await_host_array(stream: Stream, host: HostArray, *, writes: bool) -> None:
     """Let non-blocking transfers that use the same host memory finish first."""
-    hazards = stream.engine.host_hazards
-    if hazards.accesses:
-        for fence in _host_region(stream, host).conflicts(writes):
-            fence.wait()
-        with stream.engine.lock:
-            hazards.forget_reached()
+    for fence in _host_region(stream, host).conflicts(writes):
+        fence.wait()
+    with stream.engine.lock:
+        stream.engine.host_hazards.forget_reached()

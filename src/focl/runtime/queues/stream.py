@@ -44,6 +44,8 @@ class Stream:
         self.gates: set[Gate] = set()
         """The user events that commands here may be waiting for."""
         self.waiter = Waiter(self.gates, on_cpu=engine.info.type == "cpu")
+        # On a GPU, a transfer takes microseconds longer in a queue that can time it.
+        self._brisk_handle = engine.context.errands.int_ptr if engine.info.discrete else self.handle
         self.backlog = 0
         self._checkpoint: EventHandle | None = None
         self.loans = Loans(raw)
@@ -146,10 +148,6 @@ class Stream:
             self.gates |= gates
             self.gates -= {gate for gate in self.gates if gate.is_open and not gate.failure}
 
-    def is_clear_for(self, accesses: Accesses) -> bool:
-        """Whether such a command would wait for this stream's earlier ones and nothing else."""
-        return not (self.out_of_order or self.conflicts(accesses))
-
     def record(self, accesses: Accesses, fence: Fence, conflicts: Collection[Fence]) -> None:
         """Note that a command which waited for its `conflicts` ends at `fence`."""
         for conflict in conflicts:
@@ -202,40 +200,27 @@ class Stream:
                 self.waiter.wait(previous, deadline_after(_LONGEST_THROTTLE))
             self.waiter.expect_anything()
 
-    def drain(self, deadline: float = NEVER) -> None:
-        """Wait for every command submitted so far."""
+    def drain(self, deadline: float = NEVER, last: Step | None = None) -> None:
+        """Wait for every command submitted so far, and then run `last`, a step that blocks."""
         with self.engine.lock:
-            if not self.busy:
-                return
-            self.busy = token = object()
+            token = self.busy = self.busy and object()
             started = perf_counter()
-            blocks = deadline == NEVER and self.waiter.expects_short_wait(started)
-            marker = None if blocks else native.marker(self.handle)
-        if marker is None:
-            native.finish(self.handle)
-            self.waiter.note(started)
-        else:
+            polls = token and (deadline < NEVER or not self.waiter.expects_short_wait(started))
+            marker = native.marker(self.handle) if polls else None
+        if marker is not None:
             self.waiter.wait(marker, deadline)
-        with self.engine.lock:
-            if self.busy is token:  # Otherwise another thread has submitted since.
-                self._now_idle()
-
-    def run_now(self, command: Command, accesses: Accesses, blocking: Step) -> None:
-        """Submit a short command that returns when it is done, with no conflicts left."""
-        started = perf_counter()
-        if self.busy and not self.waiter.expects_short_wait(started):
-            self.drain()
-        with self.engine.lock:
-            waited = self.busy
-            self.submit(command, accesses, (blocking,))
-            self._now_idle()
-        if waited:
-            self.waiter.note(started)
-
-    def _now_idle(self) -> None:
-        self.busy = self.shared
-        self.backlog = 0
-        self.loans.undated.clear()
+        elif token and (last is None or self.engine.info.discrete):
+            native.finish(self.handle)
+        if last is not None and (status := last(self._brisk_handle, 0, NULL, NULL)):
+            native.check(status, "A transfer")
+        if token:
+            if marker is None:
+                self.waiter.note(started)
+            with self.engine.lock:
+                if self.busy is token:  # Otherwise another thread has submitted since.
+                    self.busy = self.shared
+                    self.backlog = 0
+                    self.loans.undated.clear()
 
     def conclude(self) -> None:
         """What follows every wait and read, before the user sees the result."""
