@@ -109,7 +109,9 @@ class Contest:
         self._check()
         what = f"{self.case.name} {'×'.join(map(str, self.size))}"
         note = f"{self.how}: {self.kernel.tunings[0].variant}"
-        timing = {"sync": self.peer.sync, "budget": 0.1 if self.dev.type == "gpu" else 0.4}
+        timing = {"sync": self.peer.sync, "budget": 0.1}
+        if self.dev.type == "cpu":  # Several calls to a sample hide how each side wakes up.
+            timing |= {"budget": 0.6, "calls": 4}
         careful = race(
             what,
             self.launch,

@@ -5,7 +5,6 @@ gain most often come first.
 """
 
 import math
-import operator
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -19,7 +18,7 @@ WINDOWS = (4, 8, 16)
 _MOST_ITEMS = 16
 _SMALLEST_GROUP = 32
 _USUAL_BLOCK = 8192
-_LONGEST_BLOCK = 1 << 20
+_LARGEST_BLOCK = 1 << 20
 _BLOCKS_PER_UNIT = 8
 
 Runs = Iterator[Sequence[Setting]]
@@ -60,10 +59,17 @@ class Candidates:
             return fits(local, self._target) and (self._levers.split or divides(local, self._size))
         if not self._can_make(variant):
             return False
-        if not variant.looped:
-            return fits(local, self._target)
-        longest = (max(4 * self._size[axis], _MOST_ITEMS) for axis in variant.axes)
-        return all(map(operator.le, local, longest)) and max(local) <= _LONGEST_BLOCK
+        return self._is_fair_block(local, variant) if variant.looped else fits(local, self._target)
+
+    def _is_fair_block(self, local: Shape, variant: Variant) -> bool:
+        extents = (self._size[axis] for axis in variant.axes)
+        used = [min(block, extent) for block, extent in zip(local, extents, strict=True)]
+        # Blocks that leave cores idle win only while something else is using those cores.
+        share = math.prod(self._size) // (2 * self._target.compute_units)
+        modest = all(
+            block <= max(4 * part, _MOST_ITEMS) for block, part in zip(local, used, strict=True)
+        )
+        return modest and math.prod(used) <= min(max(share, _MOST_ITEMS), _LARGEST_BLOCK)
 
     def _can_make(self, variant: Variant) -> bool:
         levers, woven = self._levers, variant.interleaved or variant.unrolled
