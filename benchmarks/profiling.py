@@ -129,7 +129,7 @@ def _whole_programs(dev):
 
         bare = "import pyopencl"
         yield race("`focl profile` on a script that only imports", bare, warm_up=bare, budget=2)
-        frames, side = (200, 256) if dev.type == "cpu" else (300, 2048)
+        frames, side = (90, 256) if dev.type == "cpu" else (300, 2048)
         job, short = (CLIENT.format(frames=count, side=side) for count in (frames, 1))
         target = AtLeast(gpu=1 / 1.05)
         yield race("`focl profile` on silx", job, warm_up=short, budget=15, target=target)

@@ -147,6 +147,20 @@ def test_threads_and_queues_get_their_own_lanes(dev, prog, tmp_path):
     assert '"middle"' in prof.save(tmp_path / "trace.json").read_text("utf-8")
 
 
+def test_a_tuned_kernel_shows_its_variant_and_history(dev, x):
+    prog = dev.compile("kernel void tuned(global int *x) { x[get_global_id(0)] += 1; }")
+    prog.tuned.tune_over(local=[16, 32])
+    with dev.profile() as prof:
+        found = prog.tuned[N].tune(x)
+        prog.tuned[N](x)
+    del prog
+    (tuning,) = prof.processes[0].tunings
+    assert counts(prof) == {"tuned": (1, 1)}  # The search ran on scratch copies, unseen.
+    assert (tuning.variant, tuning.gain) == (found.variant, found.gain)
+    assert len(tuning.history) >= 2
+    assert found.variant in str(prof).partition("Tuning")[2]
+
+
 def test_one_profile_covers_several_devices():
     devices = focl.devices()
     with focl.Profile(devices) as prof:
