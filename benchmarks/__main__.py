@@ -1,6 +1,7 @@
 """Run the benchmarks on the device that FOCL_DEVICE names, and write the page of figures."""
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import focl
 from benchmarks.harness import figures, store
 from benchmarks.harness.measuring import PATIENCE
 from focl.files import replacing
@@ -39,6 +41,8 @@ def main():
         sys.exit(f"No topic is called {', '.join(unknown)}. The topics: {', '.join(TOPICS)}.")
     folder = options.results.resolve()
     topics = [] if options.page_only else options.topics or TOPICS
+    # As an installer does. Otherwise start-up could include compiling focl, but not its peer.
+    compileall.compile_dir(Path(focl.__file__).parent, quiet=1)
     failed = [topic for topic in topics if not _run(topic, folder, options.patience)]
     _write_page(folder)
     if failed:
