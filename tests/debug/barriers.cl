@@ -58,3 +58,28 @@ kernel void in_a_condition(global const int *x, global int *y) {
     SYNC;
     y[ID] = shared[31 - LID];
 }
+
+kernel void in_a_switch(global const int *x, global int *y) {
+    local int shared[32];
+    int value = 1;
+    switch (get_group_id(0) % 3) {
+    case 0:
+        value = 2;
+    case 1:
+        shared[LID] = natural(x[ID]);
+        SYNC;
+        value += shared[31 - LID];
+        break;
+    default:
+        assert(x[ID] >= 0);
+    }
+    y[ID] = value;
+}
+
+kernel void around_a_copy(global const int *x, global int *y) {
+    local int shared[32];
+    assert(x[ID] >= 0);
+    event_t copied = async_work_group_copy(shared, x + ID - LID, 32, 0);
+    wait_group_events(1, &copied);
+    y[ID] = shared[31 - LID];
+}

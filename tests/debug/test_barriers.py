@@ -1,5 +1,9 @@
 """A failing item must never strand its group. A mistake here hangs, so each test has a process."""
 
+import os
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -38,3 +42,19 @@ SCRIPT = """
 @pytest.mark.parametrize("debug", [False, True])
 def test_groups_get_past_their_barriers(on_cpu, script, debug):
     script(SCRIPT.format(path=str(KERNELS), debug=debug), timeout=60)
+
+
+def test_random_kernels_are_sound_on_a_simulator(tmp_path):
+    """Oclgrind follows the specification to the letter, and reports a divergent barrier."""
+    if not shutil.which("oclgrind"):
+        pytest.skip("Oclgrind is not installed")
+    log = tmp_path / "oclgrind.log"
+    command = [sys.executable, str(KERNELS.with_name("random_barriers.py")), "0", "16"]
+    result = subprocess.run(
+        ["oclgrind", "--log", str(log), *command],
+        env=os.environ | {"FOCL_DEVICE": "oclgrind"},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stderr
+    assert result.stdout + log.read_text() == ""

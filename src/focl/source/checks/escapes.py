@@ -56,7 +56,9 @@ class Escapes:
         for run, label in self._runs:
             self._write_run(run, label)
         for body in self._braced:
-            rewrite.wrap(body, "{ ", " }")
+            # Without a barrier at the head of a branch, PoCL adds one, and can misplace it.
+            head = "barrier(CLK_LOCAL_MEM_FENCE);" * (body.parent.kind not in _LOOPS)
+            rewrite.wrap(body, f"{{ {head} ", " }")
         if function.result_type != "void":
             result = f"struct {{ {function.result_type} value; }} focl_result = {{}};"
             rewrite.wrap(function.body, f"{{ {result} ", f" {self._leave}; }}")
@@ -116,16 +118,17 @@ class Escapes:
                 self._rewrite.wrap(node["body"], "if (focl->failed) break; ")
 
     def _write_guard(self, node: Node, label: str) -> None:
-        wrap, rest = self._rewrite.wrap, f"{label}, {'focl_meet(focl)' * self._may_fail([node])}"
-        if node.role in ("initializer", "update"):
-            wrap(node, "FOCL_UNLESS_FAILED(((", f"), 0), {rest})")
-        elif node.role == "condition":
-            is_switch = node.parent.kind == "switch_statement"
-            wrap(node, f"FOCL_UNLESS_FAILED(({'' if is_switch else '!!'}(", f")), {rest})")
+        wrap, meeting = self._rewrite.wrap, "focl_meet(focl)" * self._may_fail([node])
+        is_test = node.role == "condition" and node.parent.kind != "switch_statement"
+        if is_test:
+            wrap(node, "!!(", ")")
+        if node.parent.kind == "argument_list" or not _is_harmless(node):
+            no_value = ", 0" * (node.role in ("initializer", "update"))
+            wrap(node, "FOCL_UNLESS_FAILED((", f"{no_value}), {label}, {meeting})")
+        if node.role == "condition":
             calls = self._collectives.hoisted_from(node)
-            wrap(node, f"(({{ {calls} long focl_test = ", "; focl_test * !focl->failed; }))")
-        else:
-            wrap(node, "FOCL_UNLESS_FAILED((", f"), {rest})")
+            start = f"(({{ {calls} {'bool' if is_test else 'long'} focl_test = "
+            wrap(node, start, "; focl_test & -!focl->failed; }))")
 
     def _write_run(self, run: list[Node], label: str) -> None:
         if not self._collectives:
@@ -165,6 +168,16 @@ def _own_expressions(statement: Node) -> Iterator[Node]:
             yield from (value for value in values if value and value.kind != "initializer_list")
         elif part.role in ("initializer", "condition", "update"):
             yield part
+
+
+def _is_harmless(expression: Node) -> bool:
+    """Whether it can run on variables that were never set. Then it needs no branch around it."""
+    return not any(
+        node.kind in ("call_expression", "subscript_expression", "pointer_expression")
+        or node.operator == "->"
+        or (node.operator[:1] in ("/", "%") and node["right"].kind != "number_literal")
+        for node in expression.walk()
+    )
 
 
 def _ends_a_loop(statement: Node) -> bool:
