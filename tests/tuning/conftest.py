@@ -47,7 +47,7 @@ def force(eager, call_of):
 
     def install(setting, kernel, key, *arguments):
         call = call_of(kernel, key, *arguments)
-        tuned = kernel.planner._workload(call)
+        tuned = kernel.planner.tuner._workload(call)
         workshop = tuned.workshop_for(tuned.family.observe(call))
         assert workshop.build(setting)
         tuned.install(workshop, Progress(setting, 2.0, 1e-9, settled=True))

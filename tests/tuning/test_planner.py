@@ -96,7 +96,7 @@ def test_tune_leaves_the_arguments_and_a_later_program_starts_with_its_winner(de
     assert (y.numpy()[:-1] == 2 * np.arange(N - 1)).all()
     for other in (dev.compile(ADD + "\n// edited").add, dev.compile(ADD, options="-w").add):
         other[N](x, y, 2)
-        assert other.tunings[0].variant == "as written"
+        assert other.tunings == []
 
 
 @pytest.mark.parametrize("damage", [{"setting": 3}, {"assumptions": {"constants": [[0, "x"]]}}])
@@ -224,6 +224,15 @@ def test_printf_happens_once_for_each_call(script):
         FOCL_THRESHOLDS="warm_up_seconds=0,launch_bound=0,budget=1e9,sample_every=4",
     )
     assert sorted(map(int, result.stdout.split())) == list(range(400))
+
+
+def test_a_short_script_does_not_load_the_tuner(script):
+    script("""
+        import sys, focl
+        dev = focl.device()
+        dev.compile("kernel void k(global int *y) { y[0] = 1; }").k[1](dev.zeros(1, "int32"))
+        assert "focl.tuning.policy" not in sys.modules
+        """)
 
 
 def test_with_tuning_off_nothing_is_tuned_or_read_from_the_store(dev, force):

@@ -8,7 +8,8 @@ import pytest
 
 from focl.errors import Error
 from focl.tuning import store as module
-from focl.tuning.store import Store, Winner, key_of
+from focl.tuning.keys import key_of
+from focl.tuning.store import Store, Winner
 
 WINNER = Winner("k", "a device", "8-15", "groups of 8", 2.0, 1e-9, True, {"a": [1]}, b"built")
 KEY = key_of("a key")

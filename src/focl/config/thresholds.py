@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 class Thresholds:
     """When the adaptive policy explores, what it believes, and what it may spend."""
 
-    warm_up_launches: int = 12
+    warm_up_launches: int = 8
     """Launches of one size class that run before anything is tried."""
 
     warm_up_seconds: float = 0.05

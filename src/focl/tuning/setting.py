@@ -1,13 +1,10 @@
-"""One way to run a kernel, and the launches that share one."""
+"""One way to run a kernel."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from focl.source.variants import Variant
 from focl.tuning.tiling import Shape
-
-# A variant with `int` ids needs its rounded-up range to stay below 2**30.
-_NARROW_IDS = 1_000_000_000
 
 
 class Setting(NamedTuple):
@@ -44,27 +41,6 @@ class Setting(NamedTuple):
             max(int(record["resident"]), 0),
             tuple((str(name), int(value)) for name, value in record["sizes"]),
         )
-
-
-class SizeClass(NamedTuple):
-    """Launches that are within a factor of two of each other on every axis."""
-
-    bits: Shape
-    has_offset: bool
-    wide: bool
-
-    @classmethod
-    def of(cls, offset: Shape, size: Shape) -> "SizeClass":
-        wide = max(offset) + max(size) > _NARROW_IDS
-        return cls(tuple(extent.bit_length() for extent in size), any(offset), wide)
-
-    @property
-    def smallest(self) -> Shape:
-        return tuple(1 << (bits - 1) for bits in self.bits)
-
-    def __str__(self) -> str:
-        ranges = " x ".join(f"{low}-{2 * low - 1}" for low in self.smallest)
-        return f"{ranges} with an offset" if self.has_offset else ranges
 
 
 def _positive(numbers: Any) -> Shape:

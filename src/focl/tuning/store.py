@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 
 from focl.errors import Error
 from focl.files import StrPath, replacing
+from focl.tuning.keys import VERSION, folder_in, path_of
 from focl.units import MiB, format_bytes
 
-VERSION = 1
 MOST_WINNERS = 2000
 LARGEST_FILE = 16 * MiB
 
@@ -40,17 +40,14 @@ class Winner(NamedTuple):
     """The built variant, so that a later run need not build it. It is never exported."""
 
 
-def key_of(*parts: object) -> str:
-    return hashlib.sha256(ascii((VERSION, parts)).encode()).hexdigest()[:32]
-
-
 class Store:
     def __init__(self, cache_dir: StrPath) -> None:
-        self.folder = Path(cache_dir) / "tuning"
+        self._cache_dir = Path(cache_dir)
+        self.folder = folder_in(self._cache_dir)
 
     def get(self, key: str) -> Winner | None:
         try:
-            record = _read(self._path(key))
+            record = _read(path_of(key, self._cache_dir))
             binary = base64.b64decode(record["binary"])
             # A driver may crash on a damaged binary.
             intact = record["digest"] == hashlib.sha256(binary).hexdigest()
@@ -101,9 +98,6 @@ class Store:
             raise Error(f"Cannot write to {self.folder}: {error.strerror}.") from error
         return len(winners)
 
-    def _path(self, key: str) -> Path:
-        return self.folder / f"{key}.json"
-
     def _files(self) -> list[Path]:
         return [path for path in self.folder.glob("*.json") if _KEY.fullmatch(path.stem)]
 
@@ -116,7 +110,7 @@ class Store:
             "binary": base64.b64encode(binary).decode(),
         }
         self.folder.mkdir(parents=True, exist_ok=True)
-        with replacing(self._path(key)) as file:
+        with replacing(path_of(key, self._cache_dir)) as file:
             json.dump(record, file)
 
     def _prune(self) -> None:

@@ -1,4 +1,4 @@
-"""Covering a launch with work-groups that need not divide it."""
+"""Launch sizes: their classes, and covering one with work-groups that need not divide it."""
 
 import math
 from typing import NamedTuple
@@ -8,6 +8,8 @@ from focl.tuning.target import Target
 Shape = tuple[int, ...]
 
 _SMALLEST_GOOD_GROUP = 32
+# A variant with `int` ids needs its rounded-up range to stay below 2**30.
+_NARROW_IDS = 1_000_000_000
 
 # How many tiny groups cost as much as avoiding them: one more enqueue on a GPU, and on a CPU one
 # more compilation, because PoCL compiles a kernel anew for each shape.
@@ -21,6 +23,27 @@ class Box(NamedTuple):
     offset: Shape
     size: Shape
     local: Shape | None
+
+
+class SizeClass(NamedTuple):
+    """Launches that are within a factor of two of each other on every axis."""
+
+    bits: Shape
+    has_offset: bool
+    wide: bool
+
+    @classmethod
+    def of(cls, offset: Shape, size: Shape) -> "SizeClass":
+        wide = max(offset) + max(size) > _NARROW_IDS
+        return cls(tuple(extent.bit_length() for extent in size), any(offset), wide)
+
+    @property
+    def smallest(self) -> Shape:
+        return tuple(1 << (bits - 1) for bits in self.bits)
+
+    def __str__(self) -> str:
+        ranges = " x ".join(f"{low}-{2 * low - 1}" for low in self.smallest)
+        return f"{ranges} with an offset" if self.has_offset else ranges
 
 
 def body_and_tails(offset: Shape, size: Shape, local: Shape, target: Target) -> list[Box]:

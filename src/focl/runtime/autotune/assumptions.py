@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from focl.runtime.kernels.site import Call
 from focl.source.variants import Assumptions
-from focl.tuning.setting import SizeClass
+from focl.tuning.tiling import SizeClass
 
 if TYPE_CHECKING:
     from focl.runtime.kernels.kernel import Kernel

@@ -10,15 +10,16 @@ from focl.errors import Error
 from focl.runtime.autotune import background
 from focl.runtime.autotune.assumptions import suits
 from focl.runtime.autotune.families import Family
+from focl.runtime.autotune.planner import store_key
 from focl.source.variants import Assumptions
 from focl.tuning.policy import Progress
-from focl.tuning.setting import Setting, SizeClass
-from focl.tuning.store import Store, Winner, key_of
+from focl.tuning.setting import Setting
+from focl.tuning.store import Store, Winner
+from focl.tuning.tiling import SizeClass
 from focl.tuning.trials import Verdict
 
 if TYPE_CHECKING:
     from focl.runtime.kernels.kernel import Kernel
-    from focl.runtime.kernels.module import Module
 
 
 class Finding(NamedTuple):
@@ -29,13 +30,6 @@ class Finding(NamedTuple):
     binary: bytes = b""
 
 
-def program_identity(module: "Module") -> tuple[object, ...]:
-    """The source holds the includes, the defines and the named sizes."""
-    info = module.engine.info
-    device = (info.name, info.platform, info.driver, info.compute_units)
-    return module.source.text, tuple(module.options), device
-
-
 class Ledger:
     def __init__(self, kernel: "Kernel", family: Family, size_class: SizeClass) -> None:
         module = kernel.module
@@ -43,7 +37,7 @@ class Ledger:
         self._family = family
         self._size_class = size_class
         self._store = Store(module.config.cache_dir)
-        self._key = key_of(program_identity(module), kernel.name, size_class, family.identity)
+        self._key = store_key(module, kernel.name, size_class, family.identity)
         self._unwritten: list[tuple[Finding, Build | None]] = []
         self._writing = threading.Lock()
 

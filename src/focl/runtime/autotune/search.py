@@ -7,7 +7,6 @@ from contextlib import contextmanager
 
 from focl.errors import Error
 from focl.profiling.records import Timing
-from focl.runtime.autotune.comparing import Outcome
 from focl.runtime.autotune.scratch import Scratch, scratch_copy
 from focl.runtime.autotune.workload import Workload, seconds_of
 from focl.runtime.kernels.site import Call
@@ -46,7 +45,7 @@ class _Search:
         family = self._family
         self._time(family.plain, self._expected)
         climb = self._climb()
-        if any(map(self._workshop.blames_constants, climb.times)) and not climb.best.variant:
+        if self._workshop.blames_constants and not climb.best.variant:
             assumptions = self._workshop.assumptions._replace(constants=())
             self._workshop = self._workload.workshop_for(assumptions)
             climb = self._climb()
@@ -54,8 +53,7 @@ class _Search:
         seconds = min(self._measure(climb.best), self._measure(climb.best))
         if math.isfinite(seconds):
             progress = Progress(climb.best, climb.gain, seconds / self._call.site.items)
-            settled = Outcome.BLANK not in workshop.outcomes.values()
-            self._workload.install(workshop, progress._replace(settled=settled))
+            self._workload.install(workshop, progress._replace(settled=not workshop.inconclusive))
 
     def _climb(self) -> Climb[Setting]:
         climb = Climb(self._family.plain, self._measure, self._workload.limits)

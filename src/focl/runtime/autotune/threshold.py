@@ -6,10 +6,9 @@ from time import perf_counter
 from typing import TYPE_CHECKING
 
 from focl.errors import ArgumentError
-from focl.runtime.autotune.ledger import program_identity
+from focl.runtime.autotune.planner import store_key
 from focl.tuning.crossover import crossover
 from focl.tuning.sizes import Sizes, whole_size
-from focl.tuning.store import Store, Winner, key_of
 
 if TYPE_CHECKING:
     from focl.runtime.kernels.module import Module
@@ -20,6 +19,8 @@ HostPath = Callable[[int], object]
 def tune_threshold(
     module: "Module", name: str, below: HostPath, above: HostPath, sizes: Iterable[int]
 ) -> int:
+    from focl.tuning.store import Store, Winner  # Kept out of `import focl`.
+
     current = module.sizes[name]
     candidates = sorted({whole_size(name, size) for size in sizes})
     if not candidates or not callable(below) or not callable(above):
@@ -28,7 +29,7 @@ def tune_threshold(
         return current
 
     store = Store(module.config.cache_dir)
-    key = key_of(program_identity(module), name, candidates)
+    key = store_key(module, name, candidates)
     winner = store.get(key)
     value = winner.choice.get("value") if winner else None
     if not isinstance(value, int):

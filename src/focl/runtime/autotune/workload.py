@@ -16,8 +16,9 @@ from focl.runtime.autotune.workshop import Workshop
 from focl.runtime.kernels.site import Call, Plan
 from focl.source.variants import Assumptions
 from focl.tuning.budget import Budget
-from focl.tuning.policy import Policy, Progress, Readiness, State
-from focl.tuning.setting import Setting, SizeClass
+from focl.tuning.policy import Policy, Progress, State
+from focl.tuning.setting import Setting
+from focl.tuning.tiling import SizeClass
 
 HISTORY_KEPT = 4096
 
@@ -75,6 +76,8 @@ class Workload:
             self._count(call)
             if not self._workshop.holds_for(*call.values):
                 self._note_misfit(call)
+            if self._workshop.blames_constants and not policy.best.variant:
+                self._restart(self._workshop.assumptions._replace(constants=()))
             if self._launches <= self._untimed_until or not call.stream.timed:
                 plan = self._plan(call, policy.best) or self._plain_plan(call)
                 call.submit(plan, max(self._untimed_until - self._launches, 0))
@@ -132,7 +135,7 @@ class Workload:
         self._policy.count(launches)
 
     def _plan(self, call: Call, setting: Setting) -> Plan | None:
-        plan = self._workshop.plan(call, setting)
+        plan = self._workshop.vouches_for(setting) and self._workshop.plan(call, setting)
         return plan if plan and (not plan.guard or plan.guard(*call.values)) else None
 
     def _plain_plan(self, call: Call) -> Plan:
@@ -141,7 +144,7 @@ class Workload:
         return plan
 
     def _launch_timed(self, call: Call) -> None:
-        step = self._policy.step(self._prepare)
+        step = self._policy.step(self._workshop.prepare)
         self._untimed_until = self._launches + step.untimed
         try:
             if plan := self._plan(call, step.setting):
@@ -175,13 +178,6 @@ class Workload:
         report(seconds * scale)
         self._store_progress()
 
-    def _prepare(self, setting: Setting) -> Readiness:
-        workshop = self._workshop
-        if workshop.blames_constants(setting) and not self._policy.best.variant:
-            self._workshop = self.workshop_for(workshop.assumptions._replace(constants=()))
-            return Readiness.PENDING
-        return workshop.prepare(setting)
-
     def _note_misfit(self, call: Call) -> None:
         """Assume less from now on, or start afresh, unless this launch is a rare exception."""
         policy = self._policy
@@ -195,9 +191,12 @@ class Workload:
             self._misfits = 0
             self._restarts += 1
             fresh = self._restarts <= _FRESH_STARTS
-            self._workshop = self.workshop_for(seen if fresh else known & seen)
-            self._hints = [policy.best]
-            policy.resume(Progress(self.family.plain, balance=self._budget.balance))
+            self._restart(seen if fresh else known & seen)
+
+    def _restart(self, assumptions: Assumptions) -> None:
+        self._workshop = self.workshop_for(assumptions)
+        self._hints = [self._policy.best]
+        self._policy.resume(Progress(self.family.plain, balance=self._budget.balance))
 
     def _store_progress(self) -> None:
         """Store each win and, ever more rarely, the effort so far, so that short runs add up."""
@@ -208,4 +207,6 @@ class Workload:
             return
         self._stored, self._due = standing, 1.5 * ran
         progress = policy.progress._replace(seconds=policy.seconds / self._items)
+        if workshop.inconclusive:
+            progress = progress._replace(settled=False, verdicts=())
         self._ledger.write(Finding(progress, workshop.assumptions), workshop.own_build(policy.best))

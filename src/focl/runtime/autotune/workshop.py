@@ -8,7 +8,7 @@ from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple
 
 from focl.driver.build import Build
-from focl.errors import Error
+from focl.errors import Error, OutOfMemoryError, WaitTimeoutError
 from focl.runtime.autotune import background
 from focl.runtime.autotune.assumptions import guard_for
 from focl.runtime.autotune.comparing import Comparer, Outcome
@@ -55,6 +55,7 @@ class Workshop:
         self._built: dict[Hashable, Built | None] = {None: Built(kernel.module.build, kernel.entry)}
         self._readiness = {family.plain: Readiness.READY}
         self._to_examine: list[Setting] = []
+        self._lacked_memory = False
 
     def built(self, setting: Setting) -> Built | None:
         return self._built.get(self.family.code(setting))
@@ -114,6 +115,9 @@ class Workshop:
             return
         try:
             fit = self._can_launch(call, setting) and self._matches(call, setting)
+        except WaitTimeoutError:  # The setting will be asked for again, once that is affordable.
+            self._budget.spend(_LONGEST_WAIT)
+            return
         except Error as error:
             self.note_dropped(setting, error)
             fit = False
@@ -125,10 +129,15 @@ class Workshop:
         # The user vouches for a space, so there the comparison is only a safety net.
         return outcome is Outcome.MATCHED or (outcome is Outcome.BLANK and not setting.variant)
 
-    def blames_constants(self, setting: Setting) -> bool:
+    @property
+    def blames_constants(self) -> bool:
         """Whether constants may be behind a mismatch: compilers divide more exactly than GPUs."""
-        differed = self.outcomes.get(self.family.claim(setting)) is Outcome.DIFFERED
-        return differed and bool(self.assumptions.constants)
+        return bool(self.assumptions.constants) and Outcome.DIFFERED in [*self.outcomes.values()]
+
+    @property
+    def inconclusive(self) -> bool:
+        """Whether a setting was dropped for a reason that another run may not have."""
+        return self._lacked_memory or Outcome.BLANK in [*self.outcomes.values()]
 
     def _has_tools(self, setting: Setting) -> bool:
         needs_comparer = self.family.claim(setting) is not None and self.comparer.unbuilt
@@ -179,4 +188,5 @@ class Workshop:
         return self.vouches_for(setting)
 
     def note_dropped(self, setting: Setting, error: Error) -> None:
+        self._lacked_memory |= isinstance(error, OutOfMemoryError)
         _log.debug("%s: dropped %s: %s", self._kernel.name, setting, error)

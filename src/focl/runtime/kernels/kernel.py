@@ -6,19 +6,18 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from focl.errors import ArgumentError
 from focl.files import StrPath
-from focl.profiling.capture import Tuning
-from focl.runtime.autotune.planner import Tuner
+from focl.runtime.autotune.planner import TuningPlanner
 from focl.runtime.kernels import geometry, launcher
 from focl.runtime.kernels.entry import Entry
 from focl.runtime.kernels.launcher import Launcher
 from focl.runtime.kernels.parameters import LocalPointer, MemoryParameter, parameter_for
 from focl.runtime.kernels.planners import Unaligned
 from focl.runtime.kernels.site import Planner, Site
-from focl.tuning import history
-from focl.tuning.space import Extents, Locals, Space
 
 if TYPE_CHECKING:
+    from focl.profiling.capture import Tuning
     from focl.runtime.kernels.module import Module
+    from focl.tuning.space import Extents, Locals
 
 _SIZES_KEPT = 256
 
@@ -44,8 +43,8 @@ class Kernel:
         self.local_pointers = self._of_kind(LocalPointer)
         self.local_room = engine.info.local_memory - self.entry.resources.local_memory
         self.familiar_items = 0
-        self._tuner = Tuner(self)
-        self.planner: Planner = self._tuner
+        self._tuning = TuningPlanner(self)
+        self.planner: Planner = self._tuning
         self.unaligned_planner: Planner = Unaligned(self)
         self._launcher_for = launcher.generate(self)
         self._cached = functools.lru_cache(_SIZES_KEPT, typed=True)(self._make_launcher)
@@ -67,17 +66,17 @@ class Kernel:
     def _bind_range(self, offset: tuple[int, ...], size: tuple[int, ...]) -> Launcher:
         site = Site(self, offset, size)
         launch = self._launcher_for(site)
-        vars(launch)["tune"] = functools.partial(self._tuner.tune, site)
+        vars(launch)["tune"] = functools.partial(self._tuning.tune, site)
         return launch
 
     def tune_over(
         self,
         *,
-        local: Locals | None = None,
+        local: "Locals | None" = None,
         sizes: Mapping[str, Iterable[int]] | None = None,
         resident: Iterable[int] = (0,),
         where: Callable[[Any], bool] | None = None,
-        size: Callable[[tuple[int, ...], Any], Extents] | None = None,
+        size: Callable[[tuple[int, ...], Any], "Extents"] | None = None,
         tolerance: float = 0.0,
     ) -> None:
         """Declare the settings that this kernel may run with, for launches without `local=`.
@@ -86,27 +85,17 @@ class Kernel:
         list of groups or a function that gives one, `where` rules choices out, and `size` turns
         the size between the brackets into the size to launch.
         """
-        space = Space(
-            self.module.sizes,
-            self.engine.device.target,
-            local=local,
-            sizes=sizes or {},
-            resident=resident,
-            where=where,
-            size=size,
-            tolerance=tolerance,
-        )
-        self._tuner.tune_over(space)
+        choices = {"local": local, "sizes": sizes or {}, "resident": resident}
+        self._tuning.tuner.tune_over(**choices, where=where, size=size, tolerance=tolerance)
 
     @property
-    def tunings(self) -> list[Tuning]:
+    def tunings(self) -> list["Tuning"]:
         """The setting in use, its gain and the timed launches, for each class of sizes."""
-        self.engine.timings.deliver()
-        return self._tuner.tunings()
+        return self._tuning.tuner.tunings()
 
     def save_history(self, path: StrPath) -> None:
         """Write the tuner's timed launches as CSV."""
-        history.save(self.tunings, path)
+        self._tuning.tuner.save_history(path)
 
     def __call__(self, *arguments: object, **named: object) -> NoReturn:
         raise ArgumentError(f"{self.name} needs a launch size: write {self.name}[n](...).")
