@@ -73,6 +73,8 @@ class Checked:
         origin = Origin(site.kernel.name, instrumented.legend, *place_of(caller))
         launch = struct.pack("I", self._failures.number(origin))
         hidden: list[Value] = [self._failures.record, launch]
+        if instrumented.has_barriers:
+            hidden.append(struct.calcsize("I"))
         if instrumented.takes_range:
             size, offset = (*site.size, 1, 1, 1)[:4], (*site.offset, 0, 0, 0)[:4]
             hidden.append(struct.pack("8Q", *size, *offset))

@@ -30,7 +30,8 @@ class Instrumented(NamedTuple):
     """The kernel keeps its name, and has these parameters after its own:
 
     1. the failure record, and a `uint` that identifies the launch;
-    2. if it takes its range, a `ulong8` of four sizes and four offsets;
+    2. if it has barriers, a local `uint`; or if it takes its range, a `ulong8` of four sizes and
+       four offsets;
     3. if shifted, a `ulong` byte offset for each global or constant pointer;
     4. with bounds, a `ulong` size in bytes for each pointer.
     """
@@ -38,6 +39,7 @@ class Instrumented(NamedTuple):
     source: Source
     legend: Legend
     unchecked: list[Unchecked]
+    has_barriers: bool
     takes_range: bool
 
 
@@ -61,7 +63,10 @@ def instrument(
         shift(rewrite)
     instrumenter.add_checks()
     source = rewrite.source().prefixed(_prelude())
-    return Instrumented(source, instrumenter.legend, instrumenter.unchecked(), takes_range)
+    has_barriers = bool(instrumenter.collective)
+    return Instrumented(
+        source, instrumenter.legend, instrumenter.unchecked(), has_barriers, takes_range
+    )
 
 
 def _pass_range(rewrite: Rewrite) -> None:
@@ -87,13 +92,13 @@ class _Instrumenter:
         }
         self._accesses = {f: accesses(unit, f) if bounded else [] for f in functions}
         waiting = [f for f in functions if any(map(_is_barrier, f.calls))]
-        self._collective = unit.leading_to(waiting, rewrite.kernel)
+        self.collective = unit.leading_to(waiting, rewrite.kernel)
 
     def add_checks(self) -> None:
         rewrite = self._rewrite
         checking = [f for f in rewrite.functions if self._assertions[f] or self._checks(f)]
         fallible = self._unit.leading_to(checking, rewrite.kernel)
-        carriers = rewrite.thread(fallible | self._collective, "focl_state *focl", "focl")
+        carriers = rewrite.thread(fallible | self.collective, "focl_state *focl", "focl")
         if self._bounds:
             self._bounds.declare()
         for function in rewrite.functions:
@@ -104,12 +109,13 @@ class _Instrumenter:
     def declare_state(self) -> None:
         rewrite, kernel = self._rewrite, self._rewrite.kernel
         rewrite.add_parameter(kernel.name, "__global focl_record *focl_failure, uint focl_launch")
-        flag = "&focl_group_failed" if self._collective else "0"
+        flag, entry = "0", "if (focl_failure->claimed) return;"
+        if self.collective:
+            # Not a variable: Intel's CPU compiler can leave one of those shared by all groups.
+            flag, entry = "focl_group_failed", "focl_enter(focl);"
+            rewrite.add_parameter(kernel.name, f"__local uint *{flag}")
         state = f"focl_state focl_item = {{focl_failure, {flag}, focl_launch}}, *focl = &focl_item;"
-        if self._collective:
-            rewrite.on_entry(kernel, f"__local uint focl_group_failed; {state} focl_enter(focl);")
-        else:
-            rewrite.on_entry(kernel, f"{state} if (focl_failure->claimed) return;")
+        rewrite.on_entry(kernel, f"{state} {entry}")
 
     def _checks(self, function: Function) -> list[Access]:
         return [a for a in self._accesses[function] if a.checkable and a.way is not Way.ARGUMENT]
@@ -161,7 +167,7 @@ class _Instrumenter:
         return types.pop() if len(types) == 1 else f"__typeof__({self._rewrite.text(call)})"
 
     def _is_collective(self, call: Node) -> bool:
-        return _is_barrier(call) or not self._collective.isdisjoint(self._unit.callees(call))
+        return _is_barrier(call) or not self.collective.isdisjoint(self._unit.callees(call))
 
     def _site(
         self, node: Node, function: Function, message: Format | None = None, callee: str = ""

@@ -45,11 +45,10 @@ static inline void focl_meet(focl_state *state) {
     barrier(CLK_LOCAL_MEM_FENCE);  // Or a quick item could fail before a slow one has looked.
 }
 
-// The record can change while a group starts, so its items have to agree on what they saw.
+// The record can change while a group starts, so one item reads it for all.
 static inline void focl_enter(focl_state *state) {
-    *state->group_failed = 0;  // By every item: Intel's CPU compiler can lose a store by just one.
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (state->record->claimed) atomic_or(state->group_failed, 1u);
+    if ((get_local_id(0) | get_local_id(1) | get_local_id(2)) == 0)
+        *state->group_failed = state->record->claimed;
     focl_meet(state);
 }
 
