@@ -18,6 +18,7 @@ import random
 import threading
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -40,14 +41,13 @@ def rows(dev):
     peer, seed = Peer(dev), random.randrange(2**32)
     on_cpu = dev.type == "cpu"
     scale = suite.CPU if on_cpu else suite.GPU
-    draw = suite.Draw(seed, scale)
     audited = [random.choice(family) for family in suite.FAMILIES.values()]
     others = [case for case in suite.CASES if case not in audited]
     online = audited + random.sample(others, 4) if on_cpu else suite.CASES
 
     results, audits = [], []
-    for case in suite.CASES:
-        contest = Contest(dev, peer, case, draw)
+    for case, problem in _drawn(suite.CASES, seed, scale, rounded=False):
+        contest = Contest(dev, peer, case, problem)
         contest.tune(seconds=(10 if on_cpu else 3) * (case in online))
         results.append(contest.rows())
         yield from results[-1]
@@ -58,16 +58,24 @@ def rows(dev):
     target = AtLeast(gpu=1 / 1.05, cpu=1 / 1.1)
     yield geometric_mean("online against exhaustive: mean", audits, target=target)
 
-    yield from _against_kernel_tuner(dev, peer, draw)
+    yield from _against_kernel_tuner(dev, suite.Draw(seed, scale))
     yield from _whole_runs(dev, seed, scale)
 
     results = []
-    for case in online:
-        contest = Contest(dev, peer, case, suite.Draw(seed, scale, rounded=True))
+    for case, problem in _drawn(online, seed, scale, rounded=True):
+        contest = Contest(dev, peer, case, problem)
         contest.tune(seconds=0)
         results.append(contest.rows())
         yield from results[-1]
     yield from _summary("round sizes", results, held=False)
+
+
+def _drawn(cases, seed, scale, rounded):
+    def draw(case):
+        return case, case.problem(suite.Draw(seed + suite.CASES.index(case), scale, rounded))
+
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(draw, cases))
 
 
 def _summary(what, results, held):
@@ -84,9 +92,9 @@ def _summary(what, results, held):
 class Contest:
     """One kernel of the suite on one problem, in focl and in PyOpenCL."""
 
-    def __init__(self, dev, peer, case, draw):
+    def __init__(self, dev, peer, case, problem):
         self.dev, self.peer, self.case = dev, peer, case
-        self.size, self.host = case.problem(draw)
+        self.size, self.host = problem
         self.kernel = _fresh_kernel(dev, case)
         self.args = _on_device(dev, self.host)
         self.launch = partial(self.kernel[self.size], *self.args)
@@ -174,26 +182,26 @@ def _unseen(case):
     return f"{case.source}\nconstant int unseen_{uuid.uuid4().hex} = 1;\n"
 
 
-def _against_kernel_tuner(dev, peer, draw):
+def _against_kernel_tuner(dev, draw):
     try:
         import kernel_tuner
     except ImportError:
         yield Row("tune against Kernel Tuner", note="not measured: pip install kernel_tuner")
         return
     case = _case("transpose")
-    contest = Contest(dev, peer, case, draw)
+    problem = case.problem(draw)
     platform = dev.cl.platform
     widths, heights = (sorted({int(shape[axis]) for shape in SHAPES}) for axis in (0, 1))
 
     def padded(shape):
-        return tuple(map(focl.round_up, contest.size, shape))
+        return tuple(map(focl.round_up, problem.size, shape))
 
     start = time.perf_counter()
     results, _ = kernel_tuner.tune_kernel(
         case.name,
         _unseen(case),
-        contest.size,
-        contest.host,
+        problem.size,
+        problem.args,
         {"block_size_x": widths, "block_size_y": heights},
         restrictions=lambda p: 32 <= p["block_size_x"] * p["block_size_y"] <= 256,
         lang="OpenCL",
@@ -206,16 +214,16 @@ def _against_kernel_tuner(dev, peer, draw):
     their_shape = (best["block_size_x"], best["block_size_y"])
 
     start = time.perf_counter()
-    kernel, args = _fresh_kernel(dev, case, _unseen(case)), _on_device(dev, contest.host)
+    kernel, args = _fresh_kernel(dev, case, _unseen(case)), _on_device(dev, problem.args)
     kernel.tune_over(local=SHAPES, size=lambda size, choice: padded(choice.local))
-    tuning = kernel[contest.size].tune(*args)
+    tuning = kernel[problem.size].tune(*args)
     seconds = time.perf_counter() - start
 
     figures = {"peer_figure": their_seconds, "speedup": their_seconds / seconds}
     what = f"time to tune over {len(SHAPES)} shapes"
     yield Row(what, seconds, peer="Kernel Tuner", target=AtLeast(gpu=10, cpu=3), **figures)
     winners = compare(
-        partial(kernel[contest.size], *args),
+        partial(kernel[problem.size], *args),
         partial(kernel[padded(their_shape)], *args, local=their_shape),
         budget=0.5,
     )
@@ -230,7 +238,7 @@ def _against_kernel_tuner(dev, peer, draw):
 
 def _whole_runs(dev, seed, scale):
     case = _case("triad")
-    for launches, share, budget in [(10, 1, 2), (1000, 1, 4), (100_000, 1 / 12, 6)]:
+    for launches, share, budget in [(10, 1, 1.5), (1000, 1, 3.5), (100_000, 1 / 12, 4)]:
         size, host = case.problem(suite.Draw(seed, scale * share))
         run = partial(_whole_run, dev, case, size, _on_device(dev, host), launches)
         yield race_samplers(

@@ -29,22 +29,22 @@ kernel void compare(global const T *expected, global const T *actual, ulong coun
                     float tolerance, global uchar *findings) {
     size_t id = get_global_id(0), first = 16 * id;
     bool agree = true, blank = true;
-    if (first + 16 <= count) {
-        T16 e = ((global const T16 *)expected)[id], a = ((global const T16 *)actual)[id];
-        agree = all(AGREE(e, a));
-        blank = all(e == (T)0);
+    if (sizeof(T) == 1 && first + 16 <= count) {
+        uint4 e = ((global const uint4 *)expected)[id], a = ((global const uint4 *)actual)[id];
+        agree = all(e == a);
+        blank = all(e == 0u);
     } else {
-        for (size_t i = first; i < count; i++) {
-            agree &= AGREE(expected[i], actual[i]);
-            blank &= expected[i] == 0;
+        for (size_t i = first; i < first + 16 && i < count; i++) {
+            T e = expected[i], a = actual[i];
+            agree &= e == a || CLOSE;
+            blank &= e == 0;
         }
     }
     if (!agree) findings[0] = 1;
     if (!blank && !findings[1]) findings[1] = 1;
 }
 """
-_EXACT = "(e == a)"
-_CLOSE = "((e == a) | (isnan(e) & isnan(a)) | (isfinite(e) & (fabs(e - a) <= MARGIN(e))))"
+_CLOSE = "(isnan(e) ? isnan(a) : isfinite(e) && fabs(e - a) <= tolerance * (1 + fabs(e)))"
 _DTYPES = {"uchar": "u1", "float": "f4", "double": "f8"}
 _HOST_PIECE = MiB
 
@@ -80,9 +80,8 @@ class Comparer:
         for element in self.unbuilt:
             lines = [
                 "#pragma OPENCL EXTENSION cl_khr_fp64 : enable" * (element == "double"),
-                f"typedef {element} T; typedef {element}16 T16;",
-                "#define MARGIN(e) ((T)tolerance * (1 + fabs(e)))",
-                f"#define AGREE(e, a) {_EXACT if element == 'uchar' else _CLOSE}",
+                f"typedef {element} T;",
+                f"#define CLOSE {'false' if element == 'uchar' else _CLOSE}",
             ]
             self._builds[element] = Build(self._engine.context, "\n".join([*lines, _COMPARE]), [])
 
