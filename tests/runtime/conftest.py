@@ -1,3 +1,5 @@
+import dataclasses
+
 import pytest
 
 import focl
@@ -11,8 +13,9 @@ def fresh(dev):
 
 
 @pytest.fixture
-def staging(fresh):
-    """A device that stages transfers from 128 KiB, whatever its kind."""
+def staging(dev):
+    """A device that is treated as a discrete GPU, and stages transfers from 128 KiB."""
+    fresh = focl.Device(dataclasses.replace(dev.info, discrete=True))
     stager = fresh.engine.stager
     stager.enabled, stager.threads, stager.patience = True, 3, 0
     stager.chunk, stager.smallest = 32 * KiB, 128 * KiB

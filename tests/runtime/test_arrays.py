@@ -197,7 +197,12 @@ def test_an_array_past_4_gib(dev):
     array = dev.full(size, 5, "uint8")
     array[-10:-8] = [1, 2]
     array[2 * GiB - 1 : 2 * GiB + 1] = array[-10:-8]
-    mark[size - 1 : size](array)
+    if size <= dev.info.max_offset:
+        mark[size - 1 : size](array)
+    else:
+        with pytest.raises(focl.ArgumentError, match="global offset"):
+            mark[size - 1 : size](array)
+        mark[1](array[-1:])
     mark[1](array[size - 3 :])
     assert array[-11:].numpy().tolist() == [5, 1, 2, 5, 5, 5, 5, 5, 6, 5, 6]
     assert array[2 * GiB - 2 : 2 * GiB + 2].numpy().tolist() == [5, 1, 2, 5]

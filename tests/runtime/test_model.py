@@ -1,5 +1,6 @@
 """Random programs on several queues must match NumPy run in program order."""
 
+import dataclasses
 import functools
 
 import numpy as np
@@ -26,14 +27,19 @@ queues = st.integers(0, 4)
 
 
 @functools.cache
-def mix():
-    return focl.device().compile(SOURCE).mix
+def mix_on(discrete):
+    """Either kind of device takes its own routes, so both are played on any hardware."""
+    dev = focl.Device(dataclasses.replace(focl.device().info, discrete=discrete))
+    stager = dev.engine.stager
+    stager.enabled, stager.patience, stager.chunk, stager.smallest = discrete, 0, 1024, 4096
+    return dev, dev.compile(SOURCE).mix
 
 
 class Program(RuleBasedStateMachine):
-    @initialize()
-    def start(self):
-        self.dev = dev = focl.device()
+    @initialize(discrete=st.booleans())
+    def start(self, discrete):
+        self.dev, self.mix = dev, _ = mix_on(discrete)
+        self.profile = dev.profile()
         self.queues = [dev.current_queue, *dev.queue_pool(2), *dev.queue_pool(2, out_of_order=True)]
         self.hosts = [np.arange(LENGTH, dtype="u4") * (index + 1) for index in range(COUNT)]
         self.arrays = [dev.array(host) for host in self.hosts]
@@ -79,7 +85,7 @@ class Program(RuleBasedStateMachine):
             x, host_x = y, host_y
         for _ in range(times):
             with self.queues[queue]:
-                mix()[length](salt, x, y)
+                self.mix[length](salt, x, y)
             host_y[:] = host_x + 3 * host_y
             for _ in range(salt):
                 host_y[:] = host_y * np.uint32(1664525) + np.uint32(1013904223)
@@ -102,6 +108,10 @@ class Program(RuleBasedStateMachine):
         self.gates.append(self.dev.user_event())
         self.queues[queue].wait_for(self.gates[-1])
 
+    @rule(on=st.booleans())
+    def watch(self, on):
+        self.profile.resume() if on else self.profile.pause()
+
     @precondition(lambda self: self.gates)
     @rule()
     def release(self):
@@ -120,6 +130,7 @@ class Program(RuleBasedStateMachine):
     def teardown(self):
         if not hasattr(self, "reads"):
             return
+        self.profile.pause()
         while self.gates:
             self.release()
         finals = [
@@ -131,4 +142,4 @@ class Program(RuleBasedStateMachine):
 
 
 TestRandomPrograms = Program.TestCase
-TestRandomPrograms.settings = settings(max_examples=60, stateful_step_count=40)
+TestRandomPrograms.settings = settings(max_examples=120, stateful_step_count=40)

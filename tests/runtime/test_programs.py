@@ -54,6 +54,8 @@ def test_a_clean_build_prints_and_logs_nothing(dev, capfd):
 
 
 def test_warnings_are_in_the_log(dev):
+    if dev.info.is_nvidia:
+        pytest.skip("NVIDIA's driver logs no warning of a build that succeeds")
     source = f"kernel void k(global char *x) {{ *x = 1000; }} // {uuid.uuid4()} defeats caches"
     assert "<source>:1" in dev.compile(source).log
 

@@ -4,7 +4,7 @@ import re
 import struct
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import pyopencl as cl
 
@@ -38,6 +38,9 @@ _POCL_PREFIX = "_cl_"
 _NO_PARAMETERS = re.compile(r"(\b(?:__)?kernel\s[^;{}]{0,200}?\bvoid\s+\w+\s*)\(\s*(?:void\s*)?\)")
 
 
+DriverError = cl.Error
+
+
 class Declaration(NamedTuple):
     """A kernel parameter as it is written. Typedefs are not resolved."""
 
@@ -66,7 +69,7 @@ class Build:
         program: Any = None
         try:
             if isinstance(code, str):
-                program = cl._cl._Program(context.cl, code.encode())
+                program = cl._cl._Program(context.cl, code)
             else:
                 program = cl._cl._Program(context.cl, [device], [code])
             program._build(" ".join(words).encode(), [device])
@@ -110,7 +113,7 @@ def _padded(code: str | bytes, context: Context) -> str | None:
 
     Asked for signatures, NVIDIA's compiler emits bad PTX for a kernel without parameters.
     """
-    if context.info.platform != "NVIDIA CUDA" or isinstance(code, bytes):
+    if not context.info.is_nvidia or isinstance(code, bytes):
         return None
     padded, count = _NO_PARAMETERS.subn(r"\1(int focl_unused)", code)
     return padded if count else None
@@ -125,6 +128,8 @@ class BuiltKernel:
         check(status[0], f"Creating the kernel {name}")
         self._kernel = ffi.gc(kernel, lib.clReleaseKernel)
         self.handle = int(ffi.cast("handle", kernel))
+        # Here it is PyOpenCL that is quicker, by a factor of five.
+        self.set_argument = cast(Any, cl.Kernel.from_int_ptr(self.handle))._set_arg_buf
         (self.parameter_count,) = self._ask("I", lib.clGetKernelInfo, cl.kernel_info.NUM_ARGS)
         info, query = cl.kernel_work_group_info, lib.clGetKernelWorkGroupInfo
         # Asked before any argument is set, so `local` parameters do not count yet.
@@ -135,6 +140,9 @@ class BuiltKernel:
         (self.group_multiple,) = self._ask("N", query, device, multiple)
         required = self._ask("3N", query, device, info.COMPILE_WORK_GROUP_SIZE)
         self.required_group = required if all(required) else None
+
+    def set_local_size(self, index: int, nbytes: int) -> None:
+        check(lib.clSetKernelArg(self.handle, index, nbytes, NULL), "Reserving local memory")
 
     def declaration(self, index: int) -> Declaration:
         info, query = cl.kernel_arg_info, lib.clGetKernelArgInfo

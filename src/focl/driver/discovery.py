@@ -52,6 +52,15 @@ class DeviceInfo:
     cl: "cl.Device" = field(repr=False, compare=False)
 
     @property
+    def is_nvidia(self) -> bool:
+        return self.platform == "NVIDIA CUDA"
+
+    @property
+    def max_offset(self) -> int:
+        """The largest global offset. NVIDIA's driver silently cuts one to 32 bits."""
+        return (1 << (31 if self.is_nvidia else self.address_bits)) - 1
+
+    @property
     def is_pocl(self) -> bool:
         return self.platform == "Portable Computing Language"
 

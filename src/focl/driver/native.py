@@ -1,5 +1,6 @@
 """The OpenCL calls that PyOpenCL cannot make cheaply: above all, an enqueue with no event."""
 
+import struct
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -50,9 +51,8 @@ EventHandle: TypeAlias = Any
 Step: TypeAlias = Callable[..., int]
 """One enqueue: `step(queue, wait_count, waits, event_out, *arguments)` returns a status."""
 
-HANDLE_BYTES = ffi.sizeof("handle")
 _EVENT_OUT, _STATUS_OUT = ffi.typeof("event[1]"), ffi.typeof("int[1]")
-_HANDLE, _SIZES = ffi.typeof("handle[1]"), ffi.typeof("size_t[3]")
+_SIZES = ffi.typeof("size_t[3]")
 _EXECUTION_STATUS = int(cl.event_info.COMMAND_EXECUTION_STATUS)
 _CONTENT_UNDEFINED = int(cl.mem_migration_flags.CONTENT_UNDEFINED)
 _QUEUED, _SUBMIT, _START, _END = range(cl.profiling_info.QUEUED, cl.profiling_info.END + 1)
@@ -105,9 +105,9 @@ def fill(buffer: int, offset: int, nbytes: int, pattern: bytes) -> Step:
 
 def launch_one(kernel: int, buffer: int) -> Step:
     """One work-item of a kernel whose only parameter is `buffer`."""
-    one, argument = sizes([1]), handle_cell(buffer)
+    one, argument = sizes([1]), handle_bytes(buffer)
     return lambda queue, count, waits, event: (
-        lib.clSetKernelArg(kernel, 0, HANDLE_BYTES, argument)
+        lib.clSetKernelArg(kernel, 0, len(argument), argument)
         or lib.clEnqueueNDRangeKernel(queue, kernel, 1, NULL, one, one, count, waits, event)
     )
 
@@ -181,27 +181,20 @@ def to_pyopencl(event: EventHandle) -> cl.Event:
     return cl.Event.from_int_ptr(int(ffi.cast("handle", event)))
 
 
-def handle_cell(handle: int) -> Pointer:
+def handle_bytes(handle: int) -> bytes:
     """A memory object or sampler as `clSetKernelArg` takes it."""
-    return ffi.new(_HANDLE, [handle])
+    return struct.pack("P", handle)
 
 
-class HandleBytes(bytes):
+class OwnedHandle(bytes):
     """A PyOpenCL object as the bytes of an argument, which keep it alive."""
 
     owner: Any
 
-    def __new__(cls, owner: Any) -> "HandleBytes":
-        self = super().__new__(cls, ffi.buffer(handle_cell(owner.int_ptr)))
+    def __new__(cls, owner: Any) -> "OwnedHandle":
+        self = super().__new__(cls, handle_bytes(owner.int_ptr))
         self.owner = owner
         return self
-
-
-def number_cell(kind: str, nbytes: int) -> Pointer:
-    """Room for one number of a NumPy kind."""
-    if kind == "f":
-        return ffi.new("float[1]" if nbytes == 4 else "double[1]")
-    return ffi.new(f"{'u' * (kind == 'u')}int{8 * nbytes}_t[1]")
 
 
 def sizes(extents: Sequence[int] | None) -> Pointer:

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import struct
 from collections.abc import Mapping
 from numbers import Complex, Real
 from typing import Any, NamedTuple, TypeAlias
@@ -22,6 +23,7 @@ SCALARS: dict[str, DType] = {
 }  # fmt: skip
 _BOOL = np.dtype(bool)
 _STORABLE = {dtype: dtype for dtype in (*SCALARS.values(), _BOOL, np.dtype("c8"), np.dtype("c16"))}
+_BY_NAME = {dtype.name: dtype for dtype in _STORABLE}
 
 
 class CType(NamedTuple):
@@ -59,6 +61,8 @@ class MismatchError(ArgumentError):
 
 def device_dtype(spelling: DTypeLike) -> DType:
     """The dtype in native byte order, if a device can hold it."""
+    if type(spelling) is str and spelling in _BY_NAME:
+        return _BY_NAME[spelling]
     try:
         dtype = np.dtype(spelling)
     except (TypeError, ValueError):
@@ -128,9 +132,11 @@ BOUNDS = {dtype: _bounds(dtype) for dtype in (*SCALARS.values(), _BOOL)}
 
 def to_number(value: Any, dtype: DType) -> float:
     """A Python number that `dtype` holds with no loss but rounding."""
-    if isinstance(value, np.generic | np.ndarray) and not value.ndim:
-        value = value.item()
     low, high = BOUNDS[dtype]
+    if isinstance(value, (np.generic, np.ndarray)) and not value.ndim:
+        value = value.item()
+    if type(value) is (float if dtype.kind == "f" else int) and low <= value <= high:
+        return value
     if dtype.kind != "f":
         if isinstance(value, float):
             raise MismatchError(f"needs an integer, got the float {value}. Use int() or round().")
@@ -162,7 +168,7 @@ def _rounds_into(value: Any, largest: float, dtype: DType) -> bool:
 def pack(value: Any, ctype: CType) -> bytes:
     """The bytes of one element: from a number, a sequence, a dict of fields or a NumPy record."""
     if ctype.dtype in BOUNDS:
-        return bytes(ctype.dtype.type(to_number(value, ctype.dtype)).data)
+        return struct.pack(ctype.dtype.char, to_number(value, ctype.dtype))
     if not ctype.dtype.itemsize and isinstance(value, np.void):  # Only the driver knows the size.
         return value.tobytes()
     element = np.zeros((), [("value", ctype.dtype)])

@@ -67,7 +67,8 @@ class Engine:
         self.host_stream.out_of_order = True
         self.default_queue = self._queue_of(self._add_stream(default or self.context.queue()))
         self.default_queue._stream.name = "default"
-        self.default_queue._stream.shared = self.default_queue._stream.busy = default is not None
+        if default is not None:
+            self.default_queue._stream.share()
         self.current: _Current = _Current(self.default_queue)
 
     def queue(self, name: str | None, *, out_of_order: bool) -> Queue:
@@ -91,7 +92,7 @@ class Engine:
     def adopt(self, raw: RawQueue) -> Queue:
         """The queue behind a PyOpenCL queue of this context."""
         with self.lock:
-            stream = next((each for each in self.streams if each.handle == raw.int_ptr), None)
+            stream = next((each for each in self.streams if each.raw == raw), None)
             stream = stream or self._add_stream(raw)
             stream.share()
             return self._queue_of(stream)

@@ -1,12 +1,13 @@
 """A built kernel, and generated code that sets only the arguments that have changed."""
 
 import functools
+import struct
 from collections.abc import Callable, Sequence
 from types import CodeType
 from typing import Any
 
 from focl.driver import native
-from focl.driver.build import BuiltKernel
+from focl.driver.build import BuiltKernel, DriverError
 from focl.profiling.records import Resources
 from focl.runtime.kernels.parameters import LocalPointer, MemoryParameter, Number, Parameter, Value
 from focl.runtime.memory.region import Region
@@ -16,18 +17,19 @@ _STEP = """
 def step_for(dimensions, offset, size, local, hidden):
     def step(queue, count, waits, event, {values}):
         global {remembered}
-{setters}
+        try:
+            pass{setters}
+        except DriverError as error:
+            return error.code
         return enqueue(queue, kernel, dimensions, offset, size, local, count, waits, event)
     return step
 """
 # What is remembered is void while the driver is called, in case Ctrl-C lands just after it.
-_SETTER = """\
-        if {value} {differs} {remembered}:
-            {remembered} = None
-            {prepare}
-            if status := {call}:
-                return status
-            {remembered} = {value}
+_SETTER = """
+            if {value} {differs} {remembered}:
+                {remembered} = None
+                {action}
+                {remembered} = {value}
 """
 
 
@@ -46,9 +48,9 @@ class Entry:
             "kernel": kernel.handle,
             "owner": kernel,
             "enqueue": native.lib.clEnqueueNDRangeKernel,
-            "set_argument": native.lib.clSetKernelArg,
-            "set_hidden": functools.partial(_set_hidden, kernel.handle, len(parameters)),
-            "NULL": native.NULL,
+            "set_bytes": kernel.set_argument,
+            "set_any": functools.partial(_set_any, kernel),
+            "DriverError": DriverError,
             "last_hidden": (),
         }
         setters = [_setter(index, each, namespace) for index, each in enumerate(parameters)]
@@ -65,36 +67,28 @@ class Entry:
 
 
 def _setter(index: int, parameter: Parameter, namespace: dict[str, Any]) -> str:
-    value, differs, prepare = f"value{index}", "!=", ""
-    dtype = parameter.slot.ctype.dtype
+    value, differs = f"value{index}", "!="
     namespace[f"last{index}"] = None
     if isinstance(parameter, MemoryParameter):
         value, differs = f"{value}.pointer", "is not"
-        size, address = str(native.HANDLE_BYTES), value
-    elif isinstance(parameter, Number):
-        namespace[f"cell{index}"] = native.number_cell(dtype.kind, dtype.itemsize)
-        prepare, size, address = f"cell{index}[0] = {value}", str(dtype.itemsize), f"cell{index}"
+    action = f"set_bytes({index}, {value})"
+    if isinstance(parameter, Number):
+        dtype = parameter.slot.ctype.dtype
+        namespace[f"pack{index}"] = struct.Struct(dtype.char).pack
+        action = f"set_bytes({index}, pack{index}({value}))"
         if dtype.kind == "f":  # -0.0 equals 0.0.
             differs = "is not"
     elif isinstance(parameter, LocalPointer):
-        size, address = value, "NULL"
-    else:
-        size, address = f"len({value})", value
-    call = f"set_argument(kernel, {index}, {size}, {address})"
-    return _SETTER.format(
-        value=value, differs=differs, remembered=f"last{index}", prepare=prepare, call=call
-    )
+        action = f"set_any({index}, [{value}])"
+    return _SETTER.format(value=value, differs=differs, remembered=f"last{index}", action=action)
 
 
 @functools.lru_cache(256)
 def _compiled(setters: tuple[str, ...], has_hidden: bool) -> CodeType:
     indices = range(len(setters))
+    action = f"set_any({len(setters)}, hidden)"
     hidden = _SETTER.format(
-        value="hidden",
-        differs="is not",
-        remembered="last_hidden",
-        prepare="",
-        call="set_hidden(hidden)",
+        value="hidden", differs="is not", remembered="last_hidden", action=action
     )
     text = _STEP.format(
         values=", ".join(f"value{index}" for index in indices),
@@ -104,14 +98,9 @@ def _compiled(setters: tuple[str, ...], has_hidden: bool) -> CodeType:
     return compile(text, "<focl step>", "exec")
 
 
-def _set_hidden(kernel: int, first: int, hidden: Sequence[Value]) -> int:
-    for index, value in enumerate(hidden, first):
-        if isinstance(value, Region):
-            size, value = native.HANDLE_BYTES, value.pointer
-        elif isinstance(value, int):
-            size, value = value, native.NULL
+def _set_any(kernel: BuiltKernel, first: int, values: Sequence[Value]) -> None:
+    for index, value in enumerate(values, first):
+        if isinstance(value, int):
+            kernel.set_local_size(index, value)
         else:
-            size = len(value)
-        if status := native.lib.clSetKernelArg(kernel, index, size, value):
-            return int(status)
-    return 0
+            kernel.set_argument(index, value.pointer if isinstance(value, Region) else value)

@@ -1,5 +1,6 @@
 """Kernels as users see them."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
@@ -47,7 +48,7 @@ class Kernel:
         self.planner: Planner = self._tuning
         self.unaligned_planner: Planner = Unaligned(self)
         self._launcher_for = launcher.generate(self)
-        self._cached = functools.lru_cache(_SIZES_KEPT, typed=True)(self._make_launcher)
+        self._launchers: dict[Any, Launcher] = {}
         self._cached_range = functools.lru_cache(_SIZES_KEPT)(self._bind_range)
 
     def _of_kind(self, kind: type[Kind]) -> dict[int, Kind]:
@@ -55,13 +56,17 @@ class Kernel:
 
     def __getitem__(self, size: Any) -> Launcher:
         try:
-            return self._cached(size)
-        except TypeError:  # A list or a slice cannot be a key. A real mistake comes up again.
-            return self._make_launcher(size)
-
-    def _make_launcher(self, key: Any) -> Launcher:
+            if type(size) is not float:  # 4.0 would find the launcher of 4.
+                return self._launchers[size]
+        except (KeyError, TypeError):
+            pass
         bits = self.engine.info.address_bits
-        return self._cached_range(*geometry.launch_range(self.name, key, bits))
+        launch = self._cached_range(*geometry.launch_range(self.name, size, bits))
+        if len(self._launchers) >= _SIZES_KEPT:
+            self._launchers.clear()
+        with contextlib.suppress(TypeError):  # Lists cannot be keys, nor slices before Python 3.12.
+            self._launchers[size] = launch
+        return launch
 
     def _bind_range(self, offset: tuple[int, ...], size: tuple[int, ...]) -> Launcher:
         site = Site(self, offset, size)

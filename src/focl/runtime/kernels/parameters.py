@@ -90,7 +90,7 @@ class Sampler(Parameter):
         if not isinstance(argument, ecosystem.Sampler):
             raise MismatchError(f"needs a pyopencl.Sampler, got {describe(argument)}.")
         sharing.check_context(self.engine, argument)
-        return native.HandleBytes(argument)
+        return native.OwnedHandle(argument)
 
 
 class MemoryParameter(Parameter):

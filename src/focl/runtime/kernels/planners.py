@@ -30,7 +30,13 @@ def boxes_for(call: Call) -> Sequence[Box]:
     kernel = site.kernel
     target = kernel.engine.device.target
     if local is None:
-        if kernel.module.tunes and tiling.is_cliff(site.size, target) and kernel.facts.splittable:
+        reachable = max(site.size) + max(site.offset) <= kernel.engine.info.max_offset
+        if (
+            reachable
+            and kernel.module.tunes
+            and tiling.is_cliff(site.size, target)
+            and kernel.facts.splittable
+        ):
             local = tiling.usual_group(site.size, target)
             if math.prod(local) <= kernel.entry.resources.largest_group:
                 return tiling.body_and_tails(site.offset, site.size, local, target)

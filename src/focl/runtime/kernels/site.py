@@ -42,6 +42,11 @@ class Plan:
         label: str = "",
         guard: Callable[..., bool] | None = None,
     ) -> None:
+        if max(max(box.offset) for box in boxes) > (most := site.kernel.engine.info.max_offset):
+            raise ArgumentError(
+                f"{site.kernel.name}: this driver allows a global offset of {most} at most. Pass "
+                "a view that starts there, or a size that the work-group divides."
+            )
         self.steps = [entry.step(box, hidden) for box in boxes]
         self.guard = guard
         name, local = site.kernel.name, boxes[0].local
@@ -161,6 +166,7 @@ class Site:
     def repeat_timed(self, stream: Stream, values: tuple[Value, ...]) -> None:
         """A launch on credit under a full profile. It is counted with the rest, at `settle`."""
         plan, timings = self.plan, stream.engine.timings
+        stream.use_timed_queue()
         called, events = perf_counter_ns(), []
         for step in plan.steps:
             if status := step(stream.handle, 0, NULL, timings.slot.out, *values):

@@ -193,8 +193,10 @@ class Array:
     def __getitem__(self, index: Any) -> Any:
         """A view of a contiguous slice, or the value of one element."""
         view = self._select(index)
+        if view._shape:
+            return view
         spelled_out = ... not in (index if isinstance(index, tuple) else (index,))
-        return view.numpy()[()] if spelled_out and not view._shape else view
+        return view.numpy()[()] if spelled_out else view
 
     def __setitem__(self, index: Any, value: Any) -> None:
         view = self._select(index)
@@ -244,7 +246,8 @@ def allocate(
     engine: "Engine", shape: Shape, dtype: DType, name: str | None, access: KernelAccess
 ) -> Array:
     name = str(name) if name else UNNAMED
-    access = checked_access(access)
+    if access != "rw":
+        checked_access(access)
     region = engine.memory._allocate(math.prod(shape) * dtype.itemsize, name)
     if engine.poison:
         on_device.fill(region, b"\xff", "")

@@ -35,19 +35,21 @@ class Memory:
         self._in_use = self._cached = self._scratch = self._peak = 0
         self._limit: int | None = None
         self._lent: set[Block] = set()
-        self._spare: defaultdict[int, list[Block]] = defaultdict(list)
+        self._spare: defaultdict[int, deque[Block]] = defaultdict(deque)
         # Finalisers run at any moment, even inside this class, so they only leave blocks here.
         self._returned: deque[Block] = deque()
 
     @property
     def in_use(self) -> int:
-        self._take_back()
-        return self._in_use
+        with self._engine.lock:
+            self._take_back()
+            return self._in_use
 
     @property
     def cached(self) -> int:
-        self._take_back()
-        return self._cached
+        with self._engine.lock:
+            self._take_back()
+            return self._cached
 
     @property
     def peak(self) -> int:
@@ -96,6 +98,7 @@ class Memory:
     def _try_scratch(self, nbytes: int) -> Region | None:
         """Memory for focl's own use, outside the user's figures, if there is plenty to spare."""
         with self._engine.lock, contextlib.suppress(OutOfMemoryError):
+            self._take_back()
             if 2 * nbytes <= self._room():
                 block = self._create(nbytes)
                 self._scratch += nbytes
@@ -103,15 +106,15 @@ class Memory:
         return None
 
     def _obtain(self, nbytes: int) -> Block:
-        if self._returned:
-            self._take_back()
+        self._take_back()
         capacity = capacity_for(nbytes)
-        stream = self._engine.current.stream
-        spare = self._spare.get(capacity, [])
-        for index in range(len(spare) - 1, max(len(spare) - _BLOCKS_TRIED, 0) - 1, -1):
-            if _is_free_for(spare[index], stream):
-                self._cached -= capacity
-                return spare.pop(index)
+        if spare := self._spare.get(capacity):
+            stream = self._engine.current.stream
+            for _ in range(min(len(spare), _BLOCKS_TRIED)):
+                if _is_free_for(spare[-1], stream):
+                    self._cached -= capacity
+                    return spare.pop()
+                spare.rotate()
         if self._cached > max(self._peak, _ALWAYS_CACHED):
             self.trim()
         return self._create(capacity)
@@ -146,17 +149,16 @@ class Memory:
         return region
 
     def _take_back(self) -> None:
-        with self._engine.lock:
-            while self._returned:
-                block = self._returned.popleft()
-                if block not in self._lent:
-                    self._scratch -= block.capacity
-                    continue
-                self._lent.remove(block)
-                self._account(-block.capacity)
-                if block.reusable:
-                    self._spare[block.capacity].append(block)
-                    self._cached += block.capacity
+        while self._returned:
+            block = self._returned.popleft()
+            if block not in self._lent:
+                self._scratch -= block.capacity
+                continue
+            self._lent.remove(block)
+            self._account(-block.capacity)
+            if block.reusable:
+                self._spare[block.capacity].append(block)
+                self._cached += block.capacity
 
     def _account(self, change: int) -> None:
         self._in_use += change
@@ -181,7 +183,7 @@ class Memory:
 
 def _is_free_for(block: Block, stream: Stream) -> bool:
     """Whether work on `stream` could use the block without waiting for another queue."""
-    for *_, fence in block.hazards.accesses:
+    for _, _, _, fence in block.hazards.accesses:
         if (fence.stream is not stream or stream.out_of_order) and not fence.is_reached():
             return False
     return True

@@ -12,22 +12,24 @@ if TYPE_CHECKING:
     from focl.runtime.engine import Engine
     from focl.runtime.queues.stream import Stream
 
+_VIEWS_KEPT = 64
+
 
 class Block:
     """One buffer of the driver's. Its hazards outlive each array that the pool puts in it."""
-
-    __slots__ = ("buffer", "capacity", "guests", "handle", "hazards", "name", "pointer", "reusable")
 
     def __init__(self, buffer: context.Buffer | None, capacity: int) -> None:
         self.buffer = buffer
         self.capacity = capacity
         self.handle: int = 0 if buffer is None else buffer.int_ptr
-        self.pointer = native.handle_cell(self.handle)
+        self.pointer = native.handle_bytes(self.handle)
         self.hazards: Hazards[Fence] = Hazards()
         self.guests: Collection[Stream] = ()
         """Streams on which PyOpenCL may touch this block at any time."""
         self.reusable = buffer is not None
         self.name = ""
+        self.views: dict[tuple[int, int], tuple[context.Buffer, bytes]] = {}
+        """Recent sub-buffers by start and length, as a loop takes the same slices again."""
 
 
 class Allocation:
@@ -67,7 +69,7 @@ class Region:
     )  # fmt: skip
 
     def __init__(
-        self, allocation: Allocation, start: int, nbytes: int, pointer: native.Pointer | None = None
+        self, allocation: Allocation, start: int, nbytes: int, pointer: bytes | None = None
     ) -> None:
         self.allocation = allocation
         self.start = start
@@ -94,7 +96,11 @@ class Region:
         if nbytes == self.nbytes:
             return self
         self.allocation.sliced = True
-        return Region(self.allocation, self.start + offset, nbytes)
+        part = Region(self.allocation, self.start + offset, nbytes)
+        if self.aligned and (known := self.block.views.get((part.start, nbytes))):
+            part.view, part.pointer = known
+            part.aligned, part.read_at, part.written_at = True, self.read_at, self.written_at
+        return part
 
     def overlaps(self, other: "Region") -> bool:
         shared = self.allocation is other.allocation
@@ -104,12 +110,15 @@ class Region:
         """Give a view a sub-buffer. One at an odd offset gets none, as drivers refuse those."""
         buffer = self.block.buffer
         if buffer is None or not self.nbytes:
-            self.pointer, self.aligned = native.handle_cell(0), True
+            self.pointer, self.aligned = native.handle_bytes(0), True
         elif self.nbytes == self.allocation.nbytes:
             self.pointer, self.aligned = self.block.pointer, True
         elif self.start % self.allocation.engine.info.alignment == 0:
             self.view = context.sub_buffer(buffer, self.start, self.stop)
-            self.pointer, self.aligned = native.handle_cell(self.view.int_ptr), True
+            self.pointer, self.aligned = native.handle_bytes(self.view.int_ptr), True
+            if len(views := self.block.views) >= _VIEWS_KEPT:
+                views.clear()
+            views[self.start, self.nbytes] = self.view, self.pointer
 
     def conflicts(self, writes: bool) -> list[Fence]:
         block = self.block

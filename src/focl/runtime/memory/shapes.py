@@ -42,6 +42,12 @@ def same_layout(first: Shape, second: Shape) -> bool:
 
 def select(shape: Shape, index: Any) -> tuple[int, Shape]:
     """The first element and the shape of `array[index]`."""
+    if type(index) is slice and index.step is None and len(shape) == 1:  # The usual case, quickly.
+        try:
+            start, stop, _ = index.indices(shape[0])
+            return (start, (stop - start,)) if stop > start else (0, (0,))
+        except TypeError:
+            pass
     keys = _one_key_per_axis(index, len(shape))
     first, selected, stride = 0, [], math.prod(shape)
     spread, contiguous = False, True

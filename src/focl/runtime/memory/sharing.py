@@ -59,7 +59,7 @@ def adopt_buffer(engine: "Engine", buffer: Any) -> Region:
 def adopt_object(engine: "Engine", value: Any, nbytes: int = 1) -> Region:
     """An image, or a buffer that focl has not met. Launches that write any such are ordered."""
     check_context(engine, value)
-    region = Region(engine.foreign_memory, 0, nbytes, native.handle_cell(value.int_ptr))
+    region = Region(engine.foreign_memory, 0, nbytes, native.handle_bytes(value.int_ptr))
     region.view = value
     return region
 

@@ -8,10 +8,11 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from queue import Empty, SimpleQueue
 from time import perf_counter_ns
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ from focl.errors import Error
 from focl.profiling.records import Command
 from focl.runtime.memory.host import HostArray
 from focl.runtime.memory.region import Region
+from focl.runtime.queues.stream import Stream
 from focl.runtime.queues.timings import Reader, submitted
 from focl.units import MiB
 
@@ -48,7 +50,8 @@ class Job:
         self.block = region.block  # Keeps the buffer, should the array be freed.
         self.gate = engine.gate(by_user=False)
         self.readers: list[Reader] = engine.timings.announce(command)
-        self.submission = submitted(command, engine.current.stream.name, perf_counter_ns())
+        self.stream = engine.current.stream
+        self.submission = submitted(command, self.stream.name, perf_counter_ns())
         self.chunks = iter(range(0, host.nbytes, engine.stager.chunk))
         self.first: native.EventHandle | None = None
         self.failure: Exception | None = None
@@ -68,6 +71,7 @@ class Stager:
         self._tasks: SimpleQueue[Job] = SimpleQueue()
         self._awake = 0
         self._slots: list[Bytes] = []
+        self._waiting: dict[Stream, deque[Job]] = {}
         self._running: set[Job] = set()
         self._lock = threading.Lock()
 
@@ -79,20 +83,51 @@ class Stager:
         if not self.enabled or host.nbytes < self.smallest or context.is_pinned(host):
             return False
         self.patience -= host.nbytes
-        # A job behind a user event would hold up the jobs of other queues.
-        return self.patience <= 0 and not self._engine.gated
+        return self.patience <= 0
 
     def start(self, job: Job) -> None:
-        """Call under the device's lock: jobs must run in the order of their dependencies."""
-        job.workers = workers = min(self.threads, -(-job.host.size // self.chunk))
+        """Call under the device's lock."""
         job.queue = self._queue.int_ptr
         with self._lock:
-            while self._awake < workers:
-                slot = self._slots.pop() if self._slots else self._engine.context.pinned(self.chunk)
-                threading.Thread(target=self._serve, args=[slot], daemon=True).start()
-                self._awake += 1
             self._running.add(job)
-            for _ in range(workers):
+            if job.after:
+                if job.stream not in self._waiting:
+                    self._waiting[job.stream] = deque()
+                    _spawn(self._release_in_turn, job.stream)
+                self._waiting[job.stream].append(job)
+                return
+        self._release(job)
+
+    def _release_in_turn(self, stream: Stream) -> None:
+        """One thread waits for the jobs of each queue, so that queues do not hold each other up."""
+        while True:
+            with self._lock:
+                if not self._waiting[stream]:
+                    del self._waiting[stream]
+                    return
+                job = self._waiting[stream].popleft()
+            self._release(job)
+
+    def _release(self, job: Job) -> None:
+        try:
+            for event in job.after:
+                native.wait(event)
+            if job.readers:
+                job.first = native.marker(job.queue)
+            self._hand_out(job)
+        except Exception as error:
+            job.failure = error
+            self._conclude(job)
+
+    def _hand_out(self, job: Job) -> None:
+        chunks = -(-job.host.size // self.chunk)
+        with self._lock:
+            job.workers = min(self.threads, chunks)
+            while self._awake < min(self.threads, chunks * len(self._running)):
+                slot = self._slots.pop() if self._slots else self._engine.context.pinned(self.chunk)
+                _spawn(self._serve, slot)
+                self._awake += 1
+            for _ in range(job.workers):
                 self._tasks.put(job)
 
     def finish(self) -> None:
@@ -112,10 +147,6 @@ class Stager:
 
     def _help_with(self, job: Job, slot: Bytes) -> None:
         try:
-            for event in job.after:
-                native.wait(event)
-            if job.readers and job.first is None:
-                job.first = native.marker(job.queue)
             for offset in job.chunks:
                 self._move(job, offset, slot)
         except Exception as error:
@@ -150,3 +181,8 @@ class Stager:
         finally:
             self._running.discard(job)
             job.done.set()
+
+
+def _spawn(work: Callable[[Any], None], argument: object) -> None:
+    # A daemon, because an executor takes no more work once the main thread has ended.
+    threading.Thread(target=work, args=[argument], name="focl-staging", daemon=True).start()

@@ -19,11 +19,7 @@ def write(region: Region, host: HostArray, name: str) -> None:
     stream = engine.current.stream
     if engine.host_hazards.accesses:
         _await_host_array(stream, host, writes=False)
-    if region.nbytes <= _SNAPSHOT:
-        waits = engine.info.discrete and not stream.busy and not stream.conflicts([(region, True)])
-    else:
-        waits = not engine.gated
-    if waits:
+    if region.nbytes > _SNAPSHOT and not engine.gated:
         _move(stream, "write", name, region, host)
         return
     stream.throttle()
@@ -65,6 +61,8 @@ def _move(stream: Stream, kind: Kind, name: str, region: Region, host: HostArray
         make_step = native.write if uploading else native.read
         stream.drain(last=make_step(region.block.handle, region.start, host, blocking=True))
     elif staged:
+        for fence in engine.host_stream.conflicts(accesses):
+            fence.wait()
         job = _stage(Command(kind, name, region.nbytes), accesses, host, [])
         job.done.wait()
         job.gate.raise_failure()
@@ -89,7 +87,7 @@ def _stage(command: Command, accesses: Accesses, host: HostArray, turn: list[Fen
     engine = region.allocation.engine
     with engine.lock:
         conflicts = {*turn, *engine.host_stream.conflicts(accesses)}
-        after = [event for fence in conflicts if (event := fence.close()) is not None]
+        after = [fence.event for fence in conflicts if not fence.is_reached()]
         job = Job(command, region, host, after)
         engine.stager.start(job)
         engine.current.stream.inherit_gates(conflicts)

@@ -2,14 +2,15 @@
 
 import os
 from collections import deque
+from collections.abc import Collection
 
 from focl.driver import context, native
 from focl.driver.native import EventHandle
 
 
 class Loans:
-    def __init__(self, queue: context.RawQueue) -> None:
-        self._queue = queue
+    def __init__(self, queues: Collection[context.RawQueue]) -> None:
+        self._queues = queues
         self._process = os.getpid()
         self.undated: list[object] = []
         """For commands that have no event."""
@@ -31,4 +32,5 @@ class Loans:
     def wait_out(self) -> None:
         """For a queue that is being dropped with its device."""
         if (self.undated or self.dated) and os.getpid() == self._process:
-            native.lib.clFinish(self._queue.int_ptr)
+            for queue in self._queues:
+                native.lib.clFinish(queue.int_ptr)

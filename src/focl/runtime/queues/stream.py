@@ -26,6 +26,7 @@ Accesses = Sequence[tuple["Region", bool]]
 # The host runs at most twice this many commands ahead: drivers would queue them without bound.
 WINDOW = 1024
 _LONGEST_THROTTLE = 1.0
+_WORTH_A_SWITCH = 16
 
 
 class Stream:
@@ -33,7 +34,6 @@ class Stream:
         self.engine = engine
         self.name = name
         self.raw = raw
-        self.handle: int = raw.int_ptr
         self.out_of_order = context.is_out_of_order(raw)
         self.timed = context.has_timestamps(raw)
         self.fence = Fence(self)
@@ -44,11 +44,16 @@ class Stream:
         self.gates: set[Gate] = set()
         """The user events that commands here may be waiting for."""
         self.waiter = Waiter(self.gates, on_cpu=engine.info.type == "cpu")
-        # On a GPU, a transfer takes microseconds longer in a queue that can time it.
-        self._brisk_handle = engine.context.errands.int_ptr if engine.info.discrete else self.handle
         self.backlog = 0
         self._checkpoint: EventHandle | None = None
-        self.loans = Loans(raw)
+        # On a GPU, a queue that can time commands adds microseconds to each transfer and event.
+        # So while nobody wants times, commands go to a twin that cannot.
+        twinned = engine.info.discrete and not self.out_of_order
+        self._twin = engine.context.queue(timed=False) if twinned else raw
+        self._timed_handle: int = raw.int_ptr
+        self.handle: int = self._twin.int_ptr
+        self._untimed_commands = 0
+        self.loans = Loans({raw, self._twin})
         weakref.finalize(self, self.loans.wait_out).atexit = False
 
     def submit(
@@ -77,6 +82,12 @@ class Stream:
                 engine.precise_commands -= 1
                 needs_event = True
             needs_event = needs_event or self.out_of_order
+            if readers:
+                self.use_timed_queue()
+            elif self.handle == self._timed_handle:
+                self._untimed_commands += 1
+                if self._untimed_commands > _WORTH_A_SWITCH:
+                    self._use_twin()
             self.busy = True
             self.backlog += 1
             if readers or needs_event or waits:
@@ -112,6 +123,20 @@ class Stream:
             previous = [last] if self.out_of_order else []
             last = native.enqueue(step, self.handle, operation, previous, arguments)
         return first, last
+
+    def use_timed_queue(self) -> None:
+        self._untimed_commands = 0
+        if self.handle != self._timed_handle:
+            self._switch_to(self._timed_handle)
+
+    def _use_twin(self) -> None:
+        if self._twin is not self.raw and not (self.shared or self.engine.timings.observers):
+            self._switch_to(self._twin.int_ptr)
+
+    def _switch_to(self, handle: int) -> None:
+        if self.busy:
+            native.barrier(handle, [native.marker(self.handle)])
+        self.handle = handle
 
     def _fence_at(self, event: EventHandle) -> Fence:
         if self.out_of_order:
@@ -152,13 +177,11 @@ class Stream:
         """Note that a command which waited for its `conflicts` ends at `fence`."""
         for conflict in conflicts:
             conflict.awaited_by.add(self)
-        guests: set[Stream] = set()
         for region, writes in accesses:
             if (region.written_at if writes else region.read_at) is not fence:
-                guests.update(region.record(writes, fence))
-        for guest in guests:
-            if guest is not self or self.out_of_order:
-                guest.follow([fence])
+                for guest in region.record(writes, fence):
+                    if guest is not self or self.out_of_order:
+                        guest.follow([fence])
 
     def follow(self, fences: Collection[Fence]) -> None:
         """Hold all later commands until `fences` are reached."""
@@ -169,6 +192,7 @@ class Stream:
 
     def share(self) -> None:
         with self.engine.lock:
+            self.use_timed_queue()
             self.shared = self.busy = True
             self.waiter.expect_anything()
 
@@ -209,9 +233,9 @@ class Stream:
             marker = native.marker(self.handle) if polls else None
         if marker is not None:
             self.waiter.wait(marker, deadline)
-        elif token and (last is None or self.engine.info.discrete):
+        elif token and last is None:
             native.finish(self.handle)
-        if last is not None and (status := last(self._brisk_handle, 0, NULL, NULL)):
+        if last is not None and (status := last(self.handle, 0, NULL, NULL)):
             native.check(status, "A transfer")
         if token:
             if marker is None:
@@ -221,6 +245,7 @@ class Stream:
                     self.busy = self.shared
                     self.backlog = 0
                     self.loans.undated.clear()
+                    self._use_twin()
 
     def conclude(self) -> None:
         """What follows every wait and read, before the user sees the result."""
