@@ -8,11 +8,14 @@ For both sides the clock starts with the inputs in NumPy and the device open, in
 run a program before. It covers building the program, allocating, uploading, the kernels,
 downloading into a new array, and giving the device's memory back to the driver. What a process
 pays only once is under Start-up. For a cold cache, each run gets source that neither the driver
-nor focl has seen. For a warm one, both sides have first run for two seconds.
+nor focl has seen. For a warm one, the example has first been rerun for a while, as a user reruns
+a script: three seconds at the large size on a GPU, ten on a CPU, and one at the small size. Nothing
+calls `tune`.
 """
 
 import gc
 import importlib
+import itertools
 import tempfile
 import threading
 import time
@@ -22,6 +25,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
@@ -29,7 +33,6 @@ import numpy as np
 from benchmarks.harness import AtLeast, Peer, geometric_mean, race_samplers
 
 NEVER_MUCH_SLOWER = AtLeast(gpu=1 / 1.05, cpu=1 / 1.1)
-WARM_UP_SECONDS = 2
 
 # What the examples' `problem` functions take: small, large for a CPU, and large for a GPU.
 SIZES = {
@@ -59,20 +62,33 @@ SIZES = {
 }
 
 
+class Scale(NamedTuple):
+    label: str
+    column: int
+    """Its place in the tuples of `SIZES`."""
+    warm_up: float
+    budget: float
+
+
+SMALL = Scale("small", 0, warm_up=1, budget=0.5)
+LARGE_ON_CPU = Scale("large", 1, warm_up=10, budget=6)
+LARGE_ON_GPU = Scale("large", 2, warm_up=3, budget=4)
+
+
 def rows(dev):
     peer = Peer(dev)
-    columns = {"small": 0, "large": 1 if dev.type == "cpu" else 2}
+    large = LARGE_ON_CPU if dev.type == "cpu" else LARGE_ON_GPU
     headline = []
-    for name, sizes in SIZES.items():
-        for label, column in columns.items():
-            size = {parameter: values[column] for parameter, values in sizes.items()}
-            contest = Contest.of(name, size, dev, peer)
-            contest.check()
-            yield contest.row(f"{label}, cold", budget=2, cache=contest.unseen_source)
-            contest.warm_up()
-            row = contest.row(f"{label}, warm", budget=3 if label == "large" else 0.5)
-            yield row
-        headline.append(row)
+    for name, scale in itertools.product(SIZES, (SMALL, large)):
+        contest = Contest.of(name, scale, dev, peer)
+        contest.check()
+        yield contest.row(f"{scale.label}, cold", budget=2, cache=contest.unseen_source)
+        contest.warm_up(scale.warm_up)
+        warm = contest.row(f"{scale.label}, warm", budget=scale.budget)
+        contest.check()  # Tuning may have changed the kernels by now.
+        yield warm
+        if scale is large:
+            headline.append(warm)
     yield geometric_mean(
         "geometric mean: large, warm", headline, peer="PyOpenCL", target=AtLeast(gpu=2, cpu=1.2)
     )
@@ -89,7 +105,8 @@ class Contest:
     theirs: Callable
 
     @classmethod
-    def of(cls, name, size, dev, peer):
+    def of(cls, name, scale, dev, peer):
+        size = {parameter: values[scale.column] for parameter, values in SIZES[name].items()}
         example = importlib.import_module(f"examples.{name}")
         twin = importlib.import_module(f"benchmarks.twins.{name}")
         inputs = example.problem(**size)
@@ -107,10 +124,11 @@ class Contest:
             # A compiler may fuse multiplies and adds differently for another shape of group.
             np.testing.assert_allclose(ours, theirs, atol=1e-4 * np.abs(theirs).max())
 
-    def warm_up(self):
-        deadline = time.perf_counter() + WARM_UP_SECONDS
+    def warm_up(self, seconds):
+        deadline = time.perf_counter() + seconds
         while time.perf_counter() < deadline:
             self.ours()
+            _leave_nothing_running()
         self.theirs()
 
     def row(self, label, *, budget, cache=nullcontext):

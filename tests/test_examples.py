@@ -7,7 +7,7 @@ import pytest
 pytest.importorskip("scipy")
 
 from benchmarks.harness import Peer
-from benchmarks.programs import SIZES, Contest
+from benchmarks.programs import SIZES, SMALL, Contest
 
 
 @pytest.fixture(params=SIZES)
@@ -25,5 +25,4 @@ def test_the_example_agrees_with_its_reference(name, capsys):
 # PyOpenCL warns of any build log, and some drivers always write one.
 @pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
 def test_the_twin_agrees_with_the_example(name, dev):
-    small = {parameter: values[0] for parameter, values in SIZES[name].items()}
-    Contest.of(name, small, dev, Peer(dev)).check()
+    Contest.of(name, SMALL, dev, Peer(dev)).check()
