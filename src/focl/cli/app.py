@@ -5,7 +5,7 @@ import sys
 import typer
 
 import focl
-from focl.cli import bench, cache, compare, demo, devices, profile, report
+from focl.cli import bench, bindings, cache, check, compare, demo, devices, profile, report
 
 app = typer.Typer(
     help="Run, inspect, tune and profile OpenCL kernels.",
@@ -17,6 +17,8 @@ app.command()(devices.devices)
 app.command()(demo.demo)
 app.command(context_settings=profile.CONTEXT_SETTINGS)(profile.profile)
 app.command()(report.report)
+app.command()(check.check)
+app.command()(bindings.bindings)
 app.command()(bench.bench)
 app.command()(compare.compare)
 app.add_typer(cache.app, name="cache")

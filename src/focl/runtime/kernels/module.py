@@ -1,8 +1,10 @@
 """Everything that focl knows of one compiled program."""
 
+import contextlib
 import logging
 import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from functools import cached_property
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -17,7 +19,7 @@ from focl.runtime.kernels.kernel import Kernel
 from focl.runtime.kernels.parameters import Slot, is_object
 from focl.runtime.kernels.probe import Prober
 from focl.runtime.kernels.recipe import Recipe
-from focl.source.analysis import Analysis, analyse
+from focl.source.analysis import OBSTACLES, Analysis, analyse
 from focl.source.diagnostics import explain
 from focl.source.text import Source
 from focl.tuning.sizes import Sizes
@@ -52,9 +54,23 @@ class Module:
             self.source = dumps.replacement(self.source, self.config.replace_dir)
         self._check_device()
         plain = self.analysis.buildable()
-        self.build = self.compile(plain, original=True)
+        # The driver builds without the GIL, which leaves the time free for the rest.
+        building: Future[Build] = Future()
+        threading.Thread(target=self._build_into, args=[building, plain], name="focl-build").start()
+        require_linker(self.engine.info)
+        with contextlib.suppress(*OBSTACLES):
+            for kernel in self.analysis.unit.kernels:
+                if not building.done():
+                    self.analysis.facts(kernel.name)
+        self.build = building.result()
         self.log = explain(self.build.log, plain)
         self._checker = self._make_checker()
+
+    def _build_into(self, building: "Future[Build]", source: Source) -> None:
+        try:
+            building.set_result(self.compile(source, original=True))
+        except BaseException as error:
+            building.set_exception(error)
 
     def compile(self, source: Source, *, original: bool = False) -> Build:
         """Build this program, or a rewrite of it, with its options. Safe on any thread."""
@@ -121,7 +137,6 @@ class Module:
         info = self.engine.info
         if not info.compiler:
             raise CompileError(f"{info.name} has no compiler. Load a binary with dev.load.")
-        require_linker(info)
         if not info.doubles and self.analysis.uses_doubles:
             raise CompileError(
                 f"{self.source.name} uses double, which {info.name} lacks (no cl_khr_fp64). Use "

@@ -11,6 +11,7 @@ from focl.driver import native
 from focl.driver.build import Build
 from focl.driver.context import Context
 from focl.driver.discovery import DeviceInfo
+from focl.driver.pocl import require_linker
 from focl.errors import CompileError
 from focl.runtime.datatypes import BUILT_IN, VOID, CType, DType, built_in
 from focl.source.analysis import Analysis
@@ -48,6 +49,7 @@ class Prober:
     def _evaluate(self, text: str, expressions: Sequence[str]) -> list[int]:
         body = "".join(f"focl_out[{index}] = {each};\n" for index, each in enumerate(expressions))
         text += f"\n__kernel void focl_probe(__global uint *focl_out) {{\n{body}}}\n"
+        require_linker(self._context.info)
         kernel = Build(self._context, text, self._options).kernel("focl_probe")
         answers = np.empty(len(expressions), np.uint32)
         buffer, queue = self._context.allocate(answers.nbytes), self._context.errands.int_ptr
