@@ -9,6 +9,9 @@ import pytest
 
 import focl
 from focl.runtime.autotune import families
+from focl.source.analysis import analyse
+from focl.source.guards import bounds
+from focl.source.loader import load
 from focl.source.variants import Variant
 from focl.tuning.setting import Setting
 from focl.tuning.store import Store
@@ -257,3 +260,38 @@ def test_the_command_lists_exports_clears_and_imports(dev, force, command):
     add = dev.compile(ADD).add
     assert variants_run(dev, lambda: add[N](x, y, 2)) == [str(WOVEN)]
     assert (y.numpy() == 2 * np.arange(N)).all()
+
+
+PAIR = "int x = get_global_id(0), y = get_global_id(1);"
+GUARDS = {
+    f"{PAIR} if (x >= w || (y >= h)) return; a[x]++;": {0: 1, 1: 2},
+    f"{PAIR} if (y < w && x > 0) {{ if (x < h - 1) a[x]++; }}": {1: 1, 0: 2},
+    "if (get_global_id(0) < w) a[0]++;": {0: 1},
+    f"{PAIR} if (x >= w && y >= h) return; a[x]++;": {},
+    f"{PAIR} if (x < w || y < h) a[x]++;": {},
+    f"{PAIR} if (x < w) a[x]++; else a[0]++;": {},
+    f"{PAIR} if (x < w) a[x]++; a[0]++;": {},
+    f"{PAIR} if (x >= w + 1) return; a[x]++;": {},
+    f"{PAIR} int old = a[x]; if (x >= w) return; a[x] = old;": {},
+    f"{PAIR} if (a[x] || x >= w) return; a[x]++;": {},
+    f"{PAIR} x /= 2; if (x >= w) return; a[x]++;": {},
+    "char x = get_global_id(0); if (x >= w) return; a[x]++;": {},
+    "int x = get_global_id(0) - 9; if (x >= w) return; a[x]++;": {},
+}
+
+
+@pytest.mark.parametrize("body", GUARDS)
+def test_a_kernels_own_bounds_are_read_only_from_a_plain_guard(body):
+    unit = analyse(load(f"kernel void k(global int *a, int w, int h) {{ {body} }}"), None).unit
+    assert bounds(unit.kernel("k")) == GUARDS[body]
+
+
+def test_a_size_is_rounded_up_only_while_the_guard_stops_the_extra_items(dev, eager):
+    source = (
+        "kernel void k(global int *y, int n) { size_t i = get_global_id(0); if (i < n) y[i]++; }"
+    )
+    k, y = dev.compile(source).k, dev.zeros(2 * N, "int32")
+    assert variants_run(dev, lambda: k[3 : N + 3](y, N)) == ["groups of 256"]
+    for n in [N + 3, N + 3, N + 4, -1] * 50:
+        k[3 : N + 3](y, n)
+    assert y.numpy().tolist() == [0] * 3 + [201] * (N - 3) + [200] * 3 + [0] * (N - 3)

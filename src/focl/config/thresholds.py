@@ -41,7 +41,7 @@ class Thresholds:
     """The relative change of the winner's time that counts as a new workload."""
 
     sample_every: int = 512
-    """The most launches between two timed ones."""
+    """The most launches between two timed ones, or 16 times that for the quickest kernels."""
 
     def for_cpu(self) -> "Thresholds":
         """On a CPU times vary more, and builds take cores from the kernel."""

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from focl.source import language
 from focl.source.declarations import Variable
-from focl.source.language import Builtin
+from focl.source.guards import split_guards, wraps
 from focl.source.rewrite import Rewrite
 from focl.source.syntax import Node
 from focl.source.text import NotUnderstoodError
@@ -21,7 +21,6 @@ EACH = "\0"
 LOOPS = ("for_statement", "while_statement", "do_statement")
 
 _UNROLL = "#pragma unroll 32"
-_CHANGES = ("assignment_expression", "update_expression")
 _PASSIVE = ("compound_statement", "expression_statement", "declaration")
 _MAY_DIFFER = ("call_expression", "subscript_expression", "pointer_expression", "field_expression")
 
@@ -85,7 +84,7 @@ class _Weaver:
         self._count = count
         self._unrolled = unrolled
         self._kernel = kernel = rewrite.kernel
-        self._guards, self._rest = _split_guards(kernel.body.children)
+        self._guards, self._rest = split_guards(kernel)
         jumps = ("return_statement", "goto_statement", "labeled_statement")
         if any(node.kind in jumps for statement in self._rest for node in statement.walk()):
             raise NotUnderstoodError("a jump out of the middle of the kernel")
@@ -104,7 +103,7 @@ class _Weaver:
             yield from self._guard(statement)
         for statement in self._rest:
             yield from self._statement(statement)
-        yield "}" * sum(map(_wraps, self._guards))
+        yield "}" * sum(map(wraps, self._guards))
         yield "return true;"
 
     def _guard(self, statement: Node) -> Iterator[str]:
@@ -112,9 +111,9 @@ class _Weaver:
             yield from self._statement(statement)
             return
         condition = self._rewrite.text(statement["condition"])
-        stops = self._copies(f"!{condition}" if _wraps(statement) else condition)
+        stops = self._copies(f"!{condition}" if wraps(statement) else condition)
         yield f"if ({' || '.join(stops)}) return false;"
-        if _wraps(statement):
+        if wraps(statement):
             yield "{"
 
     def _statement(self, statement: Node) -> Iterator[str]:
@@ -148,41 +147,6 @@ class _Weaver:
 
     def _copies(self, text: str) -> list[str]:
         return [text.replace(EACH, str(item)) for item in range(self._count)]
-
-
-def _split_guards(statements: Sequence[Node]) -> tuple[list[Node], list[Node]]:
-    """The opening declarations and guards, which have no effect, and the statements after them."""
-    opening: list[Node] = []
-    rest = list(statements)
-    while rest:
-        first = rest[0]
-        if first.kind == "declaration" and _has_no_effect(first):
-            opening.append(rest.pop(0))
-        elif first.kind != "if_statement" or first.get("alternative"):
-            break
-        elif _has_no_effect(first["condition"]) and (len(rest) == 1 or not _wraps(first)):
-            opening.append(first)
-            rest = _statements(first["consequence"]) if _wraps(first) else rest[1:]
-        else:
-            break
-    return opening, rest
-
-
-def _wraps(guard: Node) -> bool:
-    """Whether a guard holds the rest of the kernel, as opposed to returning early."""
-    if guard.kind != "if_statement":
-        return False
-    return [inner.kind for inner in _statements(guard["consequence"])] != ["return_statement"]
-
-
-def _statements(block: Node) -> list[Node]:
-    return list(block.children) if block.kind == "compound_statement" else [block]
-
-
-def _has_no_effect(code: Node) -> bool:
-    calls = (node["function"].text for node in code.walk() if node.kind == "call_expression")
-    asks_only = all(language.builtin(name) in (Builtin.GLOBAL_ID, Builtin.RANGE) for name in calls)
-    return asks_only and not any(node.kind in _CHANGES for node in code.walk())
 
 
 def _is_statement(node: Node) -> bool:

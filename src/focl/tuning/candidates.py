@@ -87,13 +87,13 @@ class Candidates:
             return
         usual = usual_group(self._size, self._target)
         local = best.local or usual
-        yield [Setting(usual)]
         if len(usual) > 1:
+            yield [Setting(usual)]
             yield [Setting(_swapped(usual_group(_swapped(self._size), self._target)))]
         # A tall group has won where neighbours in memory lie along the second axis.
         variant = Variant(self._ones, swapped=len(local) > 1 and local[1] > 4 * local[0])
-        # Shapes are judged best with a mask, since a tail leaves most of a GPU idle.
         yield from self._from_variant(self._usual(variant), variant)
+        yield [Setting(local)]
         yield from self._shapes(Setting(local))
 
     def _from_variant(self, best: Setting, variant: Variant) -> Runs:

@@ -14,7 +14,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from focl.config.thresholds import Thresholds
 from focl.tuning.budget import Budget
-from focl.tuning.trials import ROUND_LENGTH, Round, Trial, Verdict
+from focl.tuning.trials import ROUND_LENGTH, Evidence, Round, Trial, Verdict
 
 S = TypeVar("S", bound=Hashable)
 
@@ -23,6 +23,8 @@ Directions = Callable[[S], Iterable[Sequence[S]]]
 
 _FIRST_LEAD = 64
 _SAMPLES = 5
+# Timing a launch costs the host as much as several launches do.
+_SPARSER = 16
 _SAMPLE_SECONDS = 0.1
 
 
@@ -57,6 +59,7 @@ class Progress(NamedTuple, Generic[S]):
     launches: int = 0
     balance: float = 0.0
     verdicts: tuple[tuple[S, Verdict], ...] = ()
+    evidence: tuple[tuple[S, Evidence], ...] = ()
 
 
 class Policy(Generic[S]):
@@ -70,6 +73,7 @@ class Policy(Generic[S]):
         self.gain = 1.0
         self.seconds = 0.0
         """The recent time of one launch of the best setting, or 0 until one is known."""
+        self.rounds = 0
         self._plain = plain
         self._directions = directions
         self._limits = limits
@@ -90,12 +94,14 @@ class Policy(Generic[S]):
             return float("inf")
         if not self.seconds:
             return _FIRST_LEAD
-        return max(2 * ROUND_LENGTH, self._limits.lead_seconds / self.seconds)
+        return max(ROUND_LENGTH, self._limits.lead_seconds / self.seconds)
 
     @property
     def progress(self) -> Progress[S]:
         figures = (self.best, self.gain, self.seconds, self.state is State.RUN)
-        return Progress(*figures, self._launches, self._budget.balance, (*self._verdicts.items(),))
+        effort = (self._launches, self._budget.balance, tuple(self._verdicts.items()))
+        trials = [(each, trial.evidence) for each, trial in self._trials.items() if trial.ratios]
+        return Progress(*figures, *effort, tuple(trials))
 
     def resume(self, progress: Progress[S]) -> None:
         """Forget all else, and go on from there."""
@@ -106,6 +112,7 @@ class Policy(Generic[S]):
         self._launches = progress.launches
         self._budget.balance = progress.balance
         self._verdicts = dict(progress.verdicts)
+        self._trials = {each: Trial(self._limits, rounds) for each, rounds in progress.evidence}
 
     def count(self, launches: int) -> None:
         self._launches += launches
@@ -125,7 +132,9 @@ class Policy(Generic[S]):
         return Step(self.best, partial(self._sample, self.best), self._gap())
 
     def _end_warm_up(self) -> None:
-        if self._launches < self._limits.warm_up_launches or len(self._recent) < 2:
+        # A first launch may be slow for reasons of its own.
+        known = len(self._recent) >= 2 or self._settled_seconds
+        if self._launches < self._limits.warm_up_launches or not known:
             return
         if self.seconds < self._limits.launch_bound:
             self._settle()
@@ -136,14 +145,17 @@ class Policy(Generic[S]):
         """The launches to leave untimed. It varies, so as not to lock onto a periodic workload."""
         most: float = min(self._limits.sample_every, self.lead / 4)
         if self.seconds:
-            most = min(most, _SAMPLE_SECONDS / self.seconds)
+            seconds = max([self.seconds, *self._recent])
+            if self.state is State.RUN and seconds < 2 * self._limits.launch_bound:
+                most *= _SPARSER
+            most = min(most, _SAMPLE_SECONDS / seconds)
         return int(most * self._random.uniform(0.5, 1))
 
     def _plan_round(self, prepare: Callable[[S], Readiness]) -> None:
         waiting = False
         for setting in self._candidates():
             trial = self._trials.setdefault(setting, Trial(self._limits))
-            readiness = Readiness.PENDING if trial.in_flight else prepare(setting)
+            readiness = prepare(setting) if trial.wants_round else Readiness.PENDING
             if readiness is Readiness.READY:
                 self._start_round(setting, trial)
                 return
@@ -171,7 +183,7 @@ class Policy(Generic[S]):
         return None
 
     def _start_round(self, setting: S, trial: Trial) -> None:
-        trial.in_flight = True
+        trial.in_flight += 1
         started = Round(trial_place=self._random.choice((1, 2)))
         for place in range(ROUND_LENGTH):
             used = setting if place == started.trial_place else self.best
@@ -187,7 +199,8 @@ class Policy(Generic[S]):
         # A trial that is no longer listed was against an earlier reference.
         if not of.complete or self._trials.get(setting) is not trial:
             return
-        trial.in_flight = False
+        trial.in_flight -= 1
+        self.rounds += 1
         trial.add(of)
         self._sample(self.best, of.times[0])
         if verdict := trial.verdict():
@@ -202,6 +215,7 @@ class Policy(Generic[S]):
             self._switch(setting, 1.0 if setting == self._plain else self.gain / trial.ratio)
             return
         self._verdicts[setting] = verdict
+        del self._trials[setting]
         if setting == self._plain and trial.ratios:
             self.gain = trial.ratio
 

@@ -7,6 +7,7 @@ from focl.tuning.target import Target
 
 Shape = tuple[int, ...]
 
+_COMMON_ITEMS = 256
 _SMALLEST_GOOD_GROUP = 32
 # A variant with `int` ids needs its rounded-up range to stay below 2**30.
 _NARROW_IDS = 1_000_000_000
@@ -76,10 +77,30 @@ def is_cliff(size: Shape, target: Target) -> bool:
     tolerable = _CLIFF_GROUPS_CPU if target.is_cpu else _CLIFF_GROUPS_GPU
     if items < tolerable:
         return False
+    group = _dividing_group(size)
+    return group < _SMALLEST_GOOD_GROUP and items // group >= tolerable
+
+
+def is_awkward(size: Shape) -> bool:
+    """Whether a launch needs several groups, and only small ones divide it."""
+    return math.prod(size) > _COMMON_ITEMS and _dividing_group(size) < 2 * _SMALLEST_GOOD_GROUP
+
+
+def _dividing_group(size: Shape) -> int:
     group = 1
     for extent in size:
-        group *= next(part for part in range(256 // group, 0, -1) if extent % part == 0)
-    return group < _SMALLEST_GOOD_GROUP and items // group >= tolerable
+        group *= next(part for part in range(_COMMON_ITEMS // group, 0, -1) if extent % part == 0)
+    return group
+
+
+def common_group(size: Shape, target: Target) -> Shape:
+    """256 items, as square as the launch allows: never far off, however memory is laid out."""
+    local = [1] * len(size)
+    room = [min(pair) for pair in zip(size, target.largest_extents, strict=False)]
+    for _ in range(min(_COMMON_ITEMS, target.largest_group).bit_length() - 1):
+        if growing := [axis for axis, group in enumerate(local) if 2 * group <= room[axis]]:
+            local[min(growing, key=local.__getitem__)] *= 2
+    return tuple(local)
 
 
 def usual_group(size: Shape, target: Target) -> Shape:

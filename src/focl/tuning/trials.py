@@ -8,6 +8,9 @@ from focl.config.thresholds import Thresholds
 
 ROUND_LENGTH = 4
 
+Evidence = tuple[tuple[float, float], ...]
+"""The ratio and the spread of each round that counted."""
+
 # Noise rarely doubles a time, and each further round of so slow a setting is dear.
 _HOPELESS = 2.0
 # The share of many noisy rounds that a setting must win.
@@ -56,16 +59,26 @@ class Round:
 class Trial:
     """The evidence on one setting, against one reference."""
 
-    def __init__(self, limits: Thresholds) -> None:
-        self.ratios: list[float] = []
-        self.in_flight = False
+    def __init__(self, limits: Thresholds, evidence: Evidence = ()) -> None:
+        self.ratios = [ratio for ratio, _ in evidence]
+        self.in_flight = 0
         self._limits = limits
-        self._spreads: list[float] = []
+        self._spreads = [spread for _, spread in evidence]
         self._discarded = self._doubts = 0
+
+    @property
+    def evidence(self) -> Evidence:
+        return tuple(zip(self.ratios, self._spreads, strict=True))
 
     @property
     def ratio(self) -> float:
         return statistics.median(self.ratios)
+
+    @property
+    def wants_round(self) -> bool:
+        """One round at a time, unless the setting is winning: then more cost nothing."""
+        winning = bool(self.ratios) and max(self.ratios) < 1 - self._limits.margin
+        return self.in_flight < max(winning * (self._limits.rounds - len(self.ratios)), 1)
 
     def add(self, finished: Round) -> None:
         if finished.spread > self._limits.jump:

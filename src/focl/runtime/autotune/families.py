@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Protocol
 from focl.driver.build import Build
 from focl.errors import CompileError
 from focl.runtime.autotune import assumptions as assuming
+from focl.runtime.autotune.padding import first_plan, padded_plan
 from focl.runtime.kernels import geometry
 from focl.runtime.kernels.entry import Entry
 from focl.runtime.kernels.geometry import round_up
-from focl.runtime.kernels.planners import plain_plan
 from focl.runtime.kernels.site import Call, Plan, Site
 from focl.source import variants
 from focl.source.text import Source
@@ -119,10 +119,14 @@ class Automatic:
     ) -> Plan | None:
         site, local = call.site, setting.local
         if local is None:
-            return plain_plan(call)
+            return first_plan(call)
         if setting.variant:
             return variant_plan(site, setting, entry, assumptions, site.size)
-        covers = self._kernel.facts.splittable or tiling.divides(local, site.size)
+        if padded := padded_plan(call, local):
+            return padded
+        # Some drivers mishandle the large offset that a tail would need.
+        splits = self._kernel.facts.splittable and not assumptions.wide
+        covers = splits or tiling.divides(local, site.size)
         if not covers or math.prod(local) > entry.resources.largest_group:
             return None
         boxes = tiling.body_and_tails(site.offset, site.size, local, self._target)

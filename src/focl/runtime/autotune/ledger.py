@@ -16,7 +16,7 @@ from focl.tuning.policy import Progress
 from focl.tuning.setting import Setting
 from focl.tuning.store import Store, Winner
 from focl.tuning.tiling import SizeClass
-from focl.tuning.trials import Verdict
+from focl.tuning.trials import Evidence, Verdict
 
 if TYPE_CHECKING:
     from focl.runtime.kernels.kernel import Kernel
@@ -27,6 +27,7 @@ class Finding(NamedTuple):
 
     progress: Progress[Setting]
     assumptions: Assumptions
+    matched: tuple[Setting, ...] = ()
     binary: bytes = b""
 
 
@@ -48,12 +49,13 @@ class Ledger:
         try:
             progress = _progress(winner)
             assumptions = self._assumptions(winner.choice["assumptions"])
+            matched = tuple(map(Setting.from_record, winner.choice["matched"]))
         except (ValueError, TypeError, KeyError, OverflowError):
             return None
         # The plain setting needs no look at the kernel, which would slow a first launch.
         allowed = progress.best == self._family.plain or self._family.allows(progress.best)
         if allowed and suits(self._kernel, assumptions):
-            return Finding(progress, assumptions, winner.binary)
+            return Finding(progress, assumptions, matched, winner.binary)
         return None
 
     def write(self, finding: Finding, build: Build | None, *, wait: bool = False) -> None:
@@ -74,6 +76,8 @@ class Ledger:
         choice = {
             "setting": progress.best.record(),
             "assumptions": finding.assumptions._asdict(),
+            "matched": [setting.record() for setting in finding.matched],
+            "evidence": [(setting.record(), rounds) for setting, rounds in progress.evidence],
             "launches": progress.launches,
             "balance": progress.balance,
             "verdicts": [(setting.record(), verdict) for setting, verdict in progress.verdicts],
@@ -104,4 +108,10 @@ def _progress(winner: Winner) -> Progress[Setting]:
         int(choice["launches"]),
         float(choice["balance"]),
         tuple((Setting.from_record(each), Verdict(name)) for each, name in choice["verdicts"]),
+        tuple((Setting.from_record(each), _rounds(rounds)) for each, rounds in choice["evidence"]),
     )
+
+
+def _rounds(records: Any) -> Evidence:
+    rounds = tuple((float(ratio), float(spread)) for ratio, spread in records)
+    return tuple((ratio, spread) for ratio, spread in rounds if 0 < ratio < math.inf)

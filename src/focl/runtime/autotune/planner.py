@@ -7,6 +7,7 @@ import os
 import weakref
 from typing import TYPE_CHECKING, Any
 
+from focl.runtime.autotune.padding import first_plan
 from focl.runtime.kernels.planners import FOREVER, plain_plan
 from focl.runtime.kernels.site import Call, Site
 from focl.tuning import tiling
@@ -68,7 +69,7 @@ class TuningPlanner:
             self.tuner.launch(call)
         else:
             self._launches += 1
-            call.submit(plain_plan(call))
+            call.submit(first_plan(call))
 
     def tune(self, site: Site, /, *arguments: Any, local: Any = None, **named: Any) -> "Tuning":
         """Search now, on copies of the arguments. Later launches of such sizes use the winner."""

@@ -8,7 +8,6 @@ from time import perf_counter, perf_counter_ns
 
 from focl.profiling.capture import Trial, Tuning
 from focl.profiling.records import Timing
-from focl.runtime.autotune.comparing import Outcome
 from focl.runtime.autotune.families import Family
 from focl.runtime.autotune.ledger import Finding, Ledger
 from focl.runtime.autotune.pacing import Pacer
@@ -24,6 +23,7 @@ HISTORY_KEPT = 4096
 
 # The seconds that a kernel must have run for its progress to be written down.
 _WORTH_STORING = 0.01
+_ROUNDS_STORED = 12
 # A timing does not show what a second enqueue costs the host.
 _ENQUEUE_SECONDS = 3e-6
 # This many launches that break the assumptions, each soon after the last, are a new workload.
@@ -63,6 +63,7 @@ class Workload:
         self._hints: list[Setting] = []
         self._stored = (family.plain, False)
         self._due = 0.0
+        self._rounds_stored = 0
         if finding := self._ledger.read():
             self._resume(call, finding)
 
@@ -79,7 +80,7 @@ class Workload:
             if self._workshop.blames_constants and not policy.best.variant:
                 self._restart(self._workshop.assumptions._replace(constants=()))
             if self._launches <= self._untimed_until or not call.stream.timed:
-                plan = self._plan(call, policy.best) or self._plain_plan(call)
+                plan = self._plan(call, policy.best) or self._workshop.plain_plan(call)
                 call.submit(plan, max(self._untimed_until - self._launches, 0))
             else:
                 self._launch_timed(call)
@@ -108,11 +109,13 @@ class Workload:
 
     def _resume(self, call: Call, finding: Finding) -> None:
         best, assumptions = finding.progress.best, finding.assumptions
-        if not best.variant:
+        if self.family.code(best) is None:
             assumptions &= self._workshop.assumptions
         workshop = self.workshop_for(assumptions)
         if workshop.holds_for(*call.values) and workshop.build(best, finding.binary):
-            workshop.outcomes[self.family.claim(best)] = Outcome.MATCHED
+            matched = finding.matched if assumptions == finding.assumptions else ()
+            for setting in (best, *matched):
+                workshop.trust(setting)
             self._adopt(workshop, finding.progress)
         else:
             self._hints = [best]
@@ -135,16 +138,12 @@ class Workload:
         self._policy.count(launches)
 
     def _plan(self, call: Call, setting: Setting) -> Plan | None:
-        plan = self._workshop.vouches_for(setting) and self._workshop.plan(call, setting)
-        return plan if plan and (not plan.guard or plan.guard(*call.values)) else None
-
-    def _plain_plan(self, call: Call) -> Plan:
-        plan = self._workshop.plan(call, self.family.plain)
-        assert plan
-        return plan
+        return self._workshop.plan(call, setting) if self._workshop.vouches_for(setting) else None
 
     def _launch_timed(self, call: Call) -> None:
-        step = self._policy.step(self._workshop.prepare)
+        step = self._policy.step(
+            partial(self._workshop.prepare, launch_seconds=self._policy.seconds)
+        )
         self._untimed_until = self._launches + step.untimed
         try:
             if plan := self._plan(call, step.setting):
@@ -158,7 +157,7 @@ class Workload:
             raise
         if not plan:
             step.report(math.nan)
-            call.submit(self._plain_plan(call))
+            call.submit(self._workshop.plain_plan(call))
         self._store_progress()
 
     def _read(
@@ -203,10 +202,15 @@ class Workload:
         policy, workshop = self._policy, self._workshop
         standing = (policy.best, policy.state is State.RUN)
         ran = self._launches * policy.seconds
-        if ran < _WORTH_STORING or (standing == self._stored and (standing[1] or ran < self._due)):
+        # A run may end at any moment, and a short one cannot spare a single round.
+        has_news = ran >= self._due or self._rounds_stored < policy.rounds <= _ROUNDS_STORED
+        if ran < _WORTH_STORING or (standing == self._stored and (standing[1] or not has_news)):
             return
-        self._stored, self._due = standing, 1.5 * ran
+        self._stored, self._due, self._rounds_stored = standing, 1.5 * ran, policy.rounds
         progress = policy.progress._replace(seconds=policy.seconds / self._items)
         if workshop.inconclusive:
             progress = progress._replace(settled=False, verdicts=())
-        self._ledger.write(Finding(progress, workshop.assumptions), workshop.own_build(policy.best))
+        self._ledger.write(
+            Finding(progress, workshop.assumptions, workshop.matched),
+            workshop.own_build(policy.best),
+        )

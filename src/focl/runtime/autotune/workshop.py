@@ -13,8 +13,10 @@ from focl.runtime.autotune import background
 from focl.runtime.autotune.assumptions import guard_for
 from focl.runtime.autotune.comparing import Comparer, Outcome
 from focl.runtime.autotune.families import Family, variant_plan
+from focl.runtime.autotune.padding import admits
 from focl.runtime.autotune.scratch import scratch_copy
 from focl.runtime.kernels.entry import Entry
+from focl.runtime.kernels.planners import plain_plan
 from focl.runtime.kernels.site import Call, Plan
 from focl.runtime.queues.waiting import deadline_after
 from focl.source.variants import Assumptions
@@ -29,6 +31,7 @@ _log = logging.getLogger("focl.tuning")
 
 _PLANS_KEPT = 32
 _LONGEST_WAIT = 10.0
+_COMPARISON_LAUNCHES = 3
 # What a build is expected to take from the kernel's own cores.
 _CPU_BUILD_SECONDS = 0.1
 
@@ -55,6 +58,7 @@ class Workshop:
         self._built: dict[Hashable, Built | None] = {None: Built(kernel.module.build, kernel.entry)}
         self._readiness = {family.plain: Readiness.READY}
         self._to_examine: list[Setting] = []
+        self._matched: dict[Hashable, Setting] = {}
         self._lacked_memory = False
 
     def built(self, setting: Setting) -> Built | None:
@@ -73,7 +77,10 @@ class Workshop:
         if setting not in plans and (built := self.built(setting)):
             plans[setting] = self.family.plan(call, setting, built.entry, self.assumptions)
         plan: Plan | None = plans.get(setting)
-        return plan
+        return plan if plan and admits(plan, call) else None
+
+    def plain_plan(self, call: Call) -> Plan:
+        return self.plan(call, self.family.plain) or plain_plan(call)
 
     def build(self, setting: Setting, binary: bytes = b"") -> bool:
         """Build now, unless that has been tried. Returns whether there is a build."""
@@ -92,7 +99,7 @@ class Workshop:
                 self._built[code] = built
         return self._built[code] is not None
 
-    def prepare(self, setting: Setting) -> Readiness:
+    def prepare(self, setting: Setting, launch_seconds: float) -> Readiness:
         """Take the next step towards a trial of the setting, without waiting for anything."""
         if setting in self._readiness:
             return self._readiness[setting]
@@ -101,8 +108,11 @@ class Workshop:
                 background.builds.offer(partial(self._build_aside, setting))
         elif not self.built(setting):
             return Readiness.DROPPED
-        elif not self._to_examine and self._budget.affords(self._stall(setting)):
-            self._to_examine.append(setting)
+        elif not self._to_examine:
+            # A comparison that left nothing for the trial would be wasted on a short run.
+            launches = 0 if self.family.claim(setting) in self.outcomes else _COMPARISON_LAUNCHES
+            if self._budget.affords(self._stall(setting) + launches * launch_seconds):
+                self._to_examine.append(setting)
         return Readiness.PENDING
 
     def examine(self, call: Call) -> None:
@@ -128,6 +138,17 @@ class Workshop:
         outcome = self.outcomes.get(self.family.claim(setting))
         # The user vouches for a space, so there the comparison is only a safety net.
         return outcome is Outcome.MATCHED or (outcome is Outcome.BLANK and not setting.variant)
+
+    @property
+    def matched(self) -> tuple[Setting, ...]:
+        """One setting for each claim that a comparison has borne out."""
+        return tuple(self._matched.values())
+
+    def trust(self, setting: Setting) -> None:
+        """Note that a setting has matched under these assumptions, now or in an earlier run."""
+        claim = self.family.claim(setting)
+        self.outcomes[claim] = Outcome.MATCHED
+        self._matched[claim] = setting
 
     @property
     def blames_constants(self) -> bool:
@@ -174,17 +195,18 @@ class Workshop:
 
     def _matches(self, call: Call, setting: Setting) -> bool:
         claim = self.family.claim(setting)
-        plain, plan = self.plan(call, self.family.plain), self.plan(call, setting)
-        if claim not in self.outcomes and plain and plan:
+        if claim not in self.outcomes and (plan := self.plan(call, setting)):
             # Drivers wait for the queue when memory is allocated or read. Once the user's work is
             # out of the way, the clock shows what the comparison itself costs.
             call.stream.drain(deadline_after(_LONGEST_WAIT))
             started = perf_counter()
             with scratch_copy(call) as expected, scratch_copy(call) as actual:
-                call.rehearse(plain, expected.values)
+                call.rehearse(self.plain_plan(call), expected.values)
                 call.rehearse(plan, actual.values)
                 self.outcomes[claim] = self.comparer.compare(expected, actual)
             self._budget.spend(perf_counter() - started)
+            if self.outcomes[claim] is Outcome.MATCHED:
+                self.trust(setting)
         return self.vouches_for(setting)
 
     def note_dropped(self, setting: Setting, error: Error) -> None:
