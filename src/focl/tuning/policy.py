@@ -7,7 +7,7 @@ time is credited to the launch that it belongs to, however late it arrives.
 import random
 import statistics
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from enum import Enum, StrEnum, auto
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
@@ -121,12 +121,15 @@ class Policy(Generic[S]):
             self._budget.earn(self._unpaid * self.seconds, self.gain)
             self._unpaid = 0
 
-    def step(self, prepare: Callable[[S], Readiness]) -> Step[S]:
-        """What the next launch does. `prepare` is asked about a setting before each trial."""
+    def step(self, prepare: Callable[[S], Readiness], paid_for: Container[S] = ()) -> Step[S]:
+        """What the next launch does. `prepare` is asked about a setting before each round.
+
+        Settings that were dear to prepare get their trial even if that has used up the budget.
+        """
         if self.state is State.WARM_UP:
             self._end_warm_up()
-        if self.state is State.ADAPT and not self._planned and self._budget.affords():
-            self._plan_round(prepare)
+        if self.state is State.ADAPT and not self._planned:
+            self._plan_round(prepare, paid_for)
         if self._planned:
             return self._planned.popleft()
         return Step(self.best, partial(self._sample, self.best), self._gap())
@@ -151,11 +154,12 @@ class Policy(Generic[S]):
             most = min(most, _SAMPLE_SECONDS / seconds)
         return int(most * self._random.uniform(0.5, 1))
 
-    def _plan_round(self, prepare: Callable[[S], Readiness]) -> None:
+    def _plan_round(self, prepare: Callable[[S], Readiness], paid_for: Container[S]) -> None:
         waiting = False
         for setting in self._candidates():
             trial = self._trials.setdefault(setting, Trial(self._limits))
-            readiness = prepare(setting) if trial.wants_round else Readiness.PENDING
+            is_due = trial.wants_round and (self._budget.affords() or setting in paid_for)
+            readiness = prepare(setting) if is_due else Readiness.PENDING
             if readiness is Readiness.READY:
                 self._start_round(setting, trial)
                 return

@@ -141,9 +141,8 @@ class Workload:
         return self._workshop.plan(call, setting) if self._workshop.vouches_for(setting) else None
 
     def _launch_timed(self, call: Call) -> None:
-        step = self._policy.step(
-            partial(self._workshop.prepare, launch_seconds=self._policy.seconds)
-        )
+        prepare = partial(self._workshop.prepare, launch_seconds=self._policy.seconds)
+        step = self._policy.step(prepare, paid_for=self._workshop.matched)
         self._untimed_until = self._launches + step.untimed
         try:
             if plan := self._plan(call, step.setting):

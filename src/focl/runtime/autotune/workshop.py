@@ -103,15 +103,15 @@ class Workshop:
         """Take the next step towards a trial of the setting, without waiting for anything."""
         if setting in self._readiness:
             return self._readiness[setting]
+        paid_for = setting in self._matched.values()
         if not self._has_tools(setting):
-            if not self._on_cpu or self._budget.affords(_CPU_BUILD_SECONDS):
+            if paid_for or not self._on_cpu or self._budget.affords(_CPU_BUILD_SECONDS):
                 background.builds.offer(partial(self._build_aside, setting))
         elif not self.built(setting):
             return Readiness.DROPPED
         elif not self._to_examine:
-            # A comparison that left nothing for the trial would be wasted on a short run.
             launches = 0 if self.family.claim(setting) in self.outcomes else _COMPARISON_LAUNCHES
-            if self._budget.affords(self._stall(setting) + launches * launch_seconds):
+            if paid_for or self._budget.affords(self._stall(setting) + launches * launch_seconds):
                 self._to_examine.append(setting)
         return Readiness.PENDING
 
