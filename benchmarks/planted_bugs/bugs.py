@@ -47,7 +47,7 @@ LAUNCHES = {
         "cell_of": integers(0, 0, 0, 0, 0, 1, 2, 2),
         "cells": np.zeros(3, [("count", "i4"), ("members", "i4", 3)]),
     }),
-    "split": ((8,), (4,), {"x": ramp(8), "even": Unwritten(4), "odd": Unwritten(4)}),
+    "split": ((8,), (4,), {"x": ramp(8), "even": ramp(4), "odd": ramp(4)}),
     "join": ((2,), (1,), {"first": ramp(4), "second": ramp(4), "x": Unwritten(8), "n": int32(4)}),
 }  # fmt: skip
 
@@ -150,7 +150,8 @@ BUGS = [
         integers(0, 0, 0, 0, 0, 1, 2, 3),
         "cell->count",
     ),
-    Bug("write through a chosen pointer", "split", "half_of[source / 2]", "half_of[source]"),
+    Bug("write through a table of pointers", "split", "[source / 2] =", "[source] ="),
+    Bug("read through a table of pointers", "split", "[source / 2];", "[source];"),
     Bug(
         "read through a chosen pointer",
         "join",

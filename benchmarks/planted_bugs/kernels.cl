@@ -100,8 +100,8 @@ kernel void bin(global const int *cell_of, global Cell *cells) {
 
 kernel void split(global const float *x, global float *even, global float *odd) {
     int source = get_global_id(0);
-    global float *half_of = source % 2 ? odd : even;
-    half_of[source / 2] = x[source];
+    global float *halves[] = {even, odd};
+    halves[source % 2][source / 2] = x[source] + halves[source % 2][source / 2];
 }
 
 kernel void join(global const float *first, global const float *second, global float *x, int n) {

@@ -21,6 +21,7 @@ CASES = [
     ("global int *row = &y[4]; row -= 2; *(row + i - 2) = 1;", "y", 16),
     ("y[0] = deeper(x + 1, i - 1);", "x", 12),
     ("int own[9] = {0}; put(own, i); y[0] = own[1];", "own", 9),
+    ("global const int *p = x; if (which) p = y; y[0] = p[i];", "y", 16),
     ("atomic_inc(&y[i]);", "y", 16),
     ("y[0] = vload2(0, x + i - (i > 0)).x;", "x", 12),
     ("y[x[i] * 0] = 1;", "x", 12),

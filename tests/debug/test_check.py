@@ -11,7 +11,7 @@ kernel void scale(global const REAL *x, global REAL *y) { y[get_global_id(0)] = 
 kernel void count(global int *n) { atomic_inc(n); }\r
 kernel void tiled(global float *a, global float *b) {\r
     local float tile[16];\r
-    tile[get_local_id(0)] = (a ? a : b)[0];\r
+    tile[get_local_id(0)] = *(global float *)(ulong)a;\r
     barrier(CLK_LOCAL_MEM_FENCE);\r
     a[get_global_id(0)] = tile[(int)b[0]];\r
 }"""
@@ -38,7 +38,7 @@ def test_check_says_what_focl_may_do_and_why_not(run):
     assert tuning["tiled"]["focl may"] == "run it as written"
     assert "barrier" in tuning["tiled"]["why no more"]
     (unchecked,) = found["Left to guard zones in debug mode"]
-    assert unchecked["access"] == "(a ? a : b)[0]"
+    assert unchecked["access"] == "*(global float *)(ulong)a"
     assert unchecked["place"].endswith("kernels.cl:6")
 
 

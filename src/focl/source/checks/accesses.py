@@ -30,11 +30,11 @@ class Way(Enum):
 class Access(NamedTuple):
     node: Node
     way: Way
-    origin: Variable | None = None
+    origins: list[Variable] | None = None
 
     @property
     def checkable(self) -> bool:
-        return self.way is Way.INDEX or self.origin is not None
+        return self.way is Way.INDEX or self.origins is not None
 
 
 def accesses(unit: Unit, function: Function) -> list[Access]:
@@ -110,8 +110,11 @@ class _Finder:
                 yield Access(pointer, Way.OTHER)
 
     def _through(self, node: Node, way: Way, pointer: Node) -> Access:
-        origin = self._origins.of(pointer) if _nesting(node) <= MAX_NESTED_ACCESSES else None
-        return Access(node, way, None if origin in self._unbounded else origin)
+        origins = self._origins.of(pointer) if _nesting(node) <= MAX_NESTED_ACCESSES else None
+        if origins is None or any(origin in self._unbounded for origin in origins):
+            return Access(node, way)
+        # A helper is given one set of bounds.
+        return Access(node, way, None if way is Way.ARGUMENT and len(origins) > 1 else origins)
 
     def _type(self, node: Node) -> Type | None:
         return self._unit.type_of(node, self._function)

@@ -1,5 +1,6 @@
 """Bounds checks. Every pointer parameter, a helper's too, comes with the bounds of its array."""
 
+import functools
 import re
 
 from focl.source.checks.accesses import Access, Way, pointer_positions, vector_shape
@@ -8,8 +9,6 @@ from focl.source.declarations import Variable
 from focl.source.rewrite import Rewrite
 from focl.source.syntax import Node
 from focl.source.unit import arguments
-
-_UNKNOWN = "focl_extent(0, ~(size_t)0, 0)"
 
 
 class Bounds:
@@ -30,7 +29,7 @@ class Bounds:
                 rewrite.add_parameter(name, f"focl_bounds focl_bounds_{index}")
 
     def pass_on(self, access: Access, parameters: list[Variable]) -> None:
-        self._rewrite.add_argument(access.node.parent.parent, self._of(access.origin, parameters))
+        self._rewrite.add_argument(access.node.parent.parent, self._among(access, parameters, ""))
 
     def check(self, access: Access, parameters: list[Variable], site: int, escape: str) -> None:
         wrap, node = self._rewrite.wrap, access.node
@@ -39,7 +38,8 @@ class Bounds:
             rest = f"({self._unevaluated(array)}), {self._legend.name(_name(array))}"
             wrap(node["index"], "FOCL_INDEX((", f"), {rest}, {site}, {escape})")
             return
-        rest = f"{self._of(access.origin, parameters)}, {site}, {escape}"
+        bounds = self._among(access, parameters, f"focl_address(focl_at{site})")
+        rest = f"{bounds}, {site}, {escape}"
         if access.way is Way.PLACE:
             wrap(node, "(*FOCL_POINTER((&", f"), 1, {rest}))")
         elif access.way is Way.VECTOR and (shape := vector_shape(node.parent.parent)):
@@ -48,9 +48,15 @@ class Bounds:
         else:
             wrap(node, "FOCL_POINTER((", f"), 1, {rest})")
 
-    def _of(self, origin: Variable | None, parameters: list[Variable]) -> str:
-        if origin is None:
-            return _UNKNOWN
+    def _among(self, access: Access, parameters: list[Variable], address: str) -> str:
+        """The bounds of the origin that is nearest to an address."""
+        if not access.origins:
+            size = "~(size_t)0" if access.origins is None else "0"
+            return f"focl_extent(0, {size}, {self._legend.name('a null pointer')})"
+        choices = (self._of(origin, parameters) for origin in access.origins)
+        return functools.reduce(lambda a, b: f"focl_nearer({address}, {a}, {b})", choices)
+
+    def _of(self, origin: Variable, parameters: list[Variable]) -> str:
         if origin.type.is_pointer:
             return f"focl_bounds_{parameters.index(origin)}"
         return self._extent(f"&{origin.name}", f"sizeof {origin.name}", origin.name)

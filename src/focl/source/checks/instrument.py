@@ -62,8 +62,8 @@ def instrument(
     if shifted:
         shift(rewrite)
     instrumenter.add_checks()
-    source = rewrite.source().prefixed(_prelude())
     has_barriers = bool(instrumenter.collective)
+    source = rewrite.source().prefixed(_prelude(has_barriers))
     return Instrumented(
         source, instrumenter.legend, instrumenter.unchecked(), has_barriers, takes_range
     )
@@ -186,6 +186,7 @@ def _is_barrier(call: Node) -> bool:
     return language.builtin(call["function"].text) is language.Builtin.BARRIER
 
 
-def _prelude() -> str:
-    capacities = f"#define FOCL_MAX_CALLERS {MAX_CALLERS}\n#define FOCL_MAX_VALUES {MAX_VALUES}\n"
-    return capacities + resources.files(__package__).joinpath("prelude.cl").read_text("utf-8")
+def _prelude(has_barriers: bool) -> str:
+    numbers = {"MAX_CALLERS": MAX_CALLERS, "MAX_VALUES": MAX_VALUES, "HAS_BARRIERS": has_barriers}
+    defines = "".join(f"#define FOCL_{name} {number:d}\n" for name, number in numbers.items())
+    return defines + resources.files(__package__).joinpath("prelude.cl").read_text("utf-8")

@@ -16,16 +16,17 @@ class Origins:
         self._unit = unit
         self._function = function
 
-    def of(self, pointer: Node) -> Variable | None:
-        """The one origin of a pointer, if it has just one, and that can be named from there."""
+    def of(self, pointer: Node) -> list[Variable] | None:
+        """Every origin that a pointer may have, if all are known. A null pointer has none."""
         found = self._pointed_at(pointer, set())
-        origin = found.pop() if len(found) == 1 else None
-        if origin is None or (origin.type.is_pointer and origin in self._function.parameters):
-            return origin
-        visible = self._function.visible(origin.name, pointer) or self._unit.globals.get(
-            origin.name
-        )
-        return origin if visible == origin else None
+        named = [origin for origin in found if origin and self._can_be_named(origin, pointer)]
+        return sorted(named, key=lambda v: v.node.start) if len(named) == len(found) else None
+
+    def _can_be_named(self, origin: Variable, node: Node) -> bool:
+        if origin.type.is_pointer:  # Its bounds were put aside on entry.
+            return True
+        visible = self._function.visible(origin.name, node)
+        return origin == (visible or self._unit.globals.get(origin.name))
 
     def _pointed_at(self, node: Node, seen: set[Variable]) -> set[Variable | None]:
         if node.text in ("0", "NULL"):

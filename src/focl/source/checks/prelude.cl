@@ -1,4 +1,5 @@
-// What a checked kernel is built on. report.py reads the record and sets its capacities.
+// What a checked kernel is built on. instrument.py defines the FOCL_ numbers, and report.py reads
+// the record.
 
 typedef struct {
     uint claimed, launch, site, dimensions, depth;
@@ -8,12 +9,20 @@ typedef struct {
     ulong values[FOCL_MAX_VALUES];
 } focl_record;
 
+// PoCL mishandles a branch straight after a barrier. A volatile load keeps the two apart.
+#if FOCL_HAS_BARRIERS && defined(POCL_DEVICE_ADDRESS_BITS)
+typedef volatile bool focl_flag;
+#else
+typedef bool focl_flag;
+#endif
+
 // One per work-item. Once helpers are inlined it lives in registers.
 typedef struct {
     __global focl_record *record;
     __local uint *group_failed;  // Null in a kernel with no barriers.
     uint launch;
-    bool failed, first;
+    focl_flag failed;
+    bool first;
 } focl_state;
 
 // Marks this item as failed. Returns whether it is the first, and so owns the record.
@@ -61,7 +70,8 @@ static inline void focl_enter(focl_state *state) {
 })
 
 static inline size_t focl_along(uint dimension, ulong4 extents) {
-    return dimension == 0 ? extents.x : dimension == 1 ? extents.y : dimension == 2 ? extents.z : extents.w;
+    if (dimension < 2) return dimension == 0 ? extents.x : extents.y;
+    return dimension == 2 ? extents.z : extents.w;
 }
 
 // Notes a value with its size, and whether it is a float (16) and signed (32).
@@ -96,7 +106,19 @@ static inline focl_bounds focl_extent(size_t start, size_t size, uint name) {
     return bounds;
 }
 
-static inline void focl_out_of_bounds(focl_state *state, uint site, long index, ulong count, uint name) {
+static inline size_t focl_distance(size_t address, focl_bounds bounds) {
+    size_t end = bounds.start + bounds.size;
+    return address < bounds.start ? bounds.start - address : address < end ? 0 : address - end + 1;
+}
+
+// For a pointer that may be into either of two arrays. Where they overlap, the one that ends last.
+static inline focl_bounds focl_nearer(size_t address, focl_bounds a, focl_bounds b) {
+    size_t from_a = focl_distance(address, a), from_b = focl_distance(address, b);
+    return from_a < from_b || (from_a == from_b && a.start + a.size > b.start + b.size) ? a : b;
+}
+
+static inline void focl_out_of_bounds(focl_state *state, uint site, long index, ulong count,
+                                      uint name) {
     if (!focl_fail(state, site)) return;
     state->record->values[0] = index;
     state->record->values[1] = count;
@@ -113,7 +135,7 @@ static inline bool focl_is_outside(focl_state *state, uint site, focl_bounds bou
     return true;
 }
 
-// `escape` jumps past the access.
+// `escape` jumps past the access. The bounds of a pointer may refer to focl_at<site>.
 #define FOCL_INDEX(index, array, name, site, escape) ({ \
     long focl_index##site = index; \
     if (__builtin_expect((ulong)focl_index##site >= sizeof array / sizeof array[0], 0)) { \
