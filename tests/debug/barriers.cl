@@ -83,3 +83,10 @@ kernel void around_a_copy(global const int *x, global int *y) {
     wait_group_events(1, &copied);
     y[ID] = shared[31 - LID];
 }
+
+kernel void behind_an_operator(global const int *x, global int *y) {
+    local int sums[32], more[32];
+    int sum = get_group_id(0) % 2 ? natural(x[ID]) : total(sums, x[ID]), count = total(more, 1);
+    SYNC;
+    if (count > 1 && total(sums, total(more, 2)) > LID) y[ID] = sum;
+}

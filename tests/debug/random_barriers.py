@@ -37,6 +37,7 @@ PLAIN = {
     ),
     "SYNC; s[LID] = v; SYNC; v += s[15 - LID]; SYNC;": lambda g: g.add(g.v[::-1]),
     "SYNC; v += total(s, x[ID]); SYNC;": lambda g: g.add(g.x.sum(), checked=True),
+    "SYNC; v += n > 2 ? total(s, x[ID]) : x[0]; SYNC;": lambda g: g.add(g.x.sum(), checked=True),
     "SYNC; if (total(s, 1) > LID + 9) v++; SYNC;": lambda g: g.add(1, LID < 7),
 }
 

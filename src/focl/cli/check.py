@@ -1,11 +1,9 @@
 """`focl check`"""
 
-from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 import focl
+from focl.cli import building
 from focl.cli.output import DeviceOption, JsonOption, show
 from focl.profiling.tables import Table, format_shape
 from focl.runtime.kernels.kernel import Kernel
@@ -23,17 +21,18 @@ _UNCHECKED: dict[str, Any] = {"kernel": str, "place": str, "access": str}
 
 
 def check(
-    file: Annotated[Path, typer.Argument(help="A file of OpenCL C.")],
-    define: Annotated[list[str] | None, typer.Option("--define", "-D", help="NAME=VALUE")] = None,
-    include: Annotated[list[Path] | None, typer.Option("--include", "-I", help="A folder.")] = None,
-    options: Annotated[str, typer.Option(help="More options for the compiler.")] = "",
+    file: building.FileArgument,
+    define: building.Defines = None,
+    include: building.Includes = None,
+    size: building.NamedSizes = None,
+    options: building.Options = "",
     device: DeviceOption = None,
     json: JsonOption = False,
 ) -> None:
     """Compile a file, and show each kernel's signature, its resources and what focl may do."""
-    words = [*(f"-D{each}" for each in define or ()), options]
+    words, sizes = building.compiler_words(define, options), building.declared_sizes(size)
     program = focl.device(device).compile(
-        file, include_dirs=include or (), options=words, debug=False
+        file, include_dirs=include or (), options=words, sizes=sizes, debug=False
     )
     kernels = [program[name] for name in program]
     tables = [

@@ -111,6 +111,11 @@ class Rewrite:
         """The text of a node with the edits made so far, to copy it elsewhere."""
         return "".join(text for text, _ in self._pieces(node.start, node.end))
 
+    def inner_text(self, node: Node) -> str:
+        """As `text`, but without what is wrapped around the node itself."""
+        whole = range(node.start, node.end)
+        return "".join(text for text, _ in self._pieces(node.start, node.end, leave_out=whole))
+
     def source(self) -> Source:
         """The edited program."""
         original = self.unit.source
@@ -150,10 +155,13 @@ class Rewrite:
         order = (_REPLACES, start - end, -len(self._edits))
         self._edits.append(_Edit(start, order, end, text, range(start, end)))
 
-    def _pieces(self, start: int, end: int) -> Iterator[tuple[str, str | None]]:
+    def _pieces(
+        self, start: int, end: int, leave_out: range | None = None
+    ) -> Iterator[tuple[str, str | None]]:
         """Runs of text, each with the text that it replaces, or None if it is the user's own."""
         code, position = self.unit.source.text, start
-        edits = sorted(e for e in self._edits if start <= e.owner.start and e.owner.stop <= end)
+        inside = (e for e in self._edits if start <= e.owner.start and e.owner.stop <= end)
+        edits = sorted(edit for edit in inside if edit.owner != leave_out)
         replaced = [edit.owner for edit in edits if edit.order[0] == _REPLACES]
         for edit in edits:
             if position <= edit.start and not any(_is_inside(edit.owner, r) for r in replaced):

@@ -77,8 +77,9 @@ class Node:
     @property
     def bodies(self) -> "list[Node]":
         """The statements directly under a branch or a loop."""
-        parts = (part.children[0] if part.kind == "else_clause" else part for part in self.children)
-        return [part for part in parts if part.kind.endswith("_statement")]
+        otherwise = [clause.children[0] for clause in self.children if clause.kind == "else_clause"]
+        first = self.all("body") + self.all("consequence")
+        return first + otherwise if self.kind.endswith("_statement") else []
 
     def walk(self) -> "Iterator[Node]":
         """This node and all below it, in the order of the text."""

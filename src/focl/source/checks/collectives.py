@@ -17,13 +17,14 @@ class Collective(NamedTuple):
     """A barrier, or a call that leads to one."""
 
     result_type: str
-    afterwards: str
+    afterwards: str = ""
 
 
 class Collectives:
     """The collective calls of one function. A node is `in` it if it holds one.
 
     A call inside a larger expression is hoisted in front of it, so that the rest can be skipped.
+    An operator that decides whether or when a call is made, such as `?:`, moves like a call.
     """
 
     def __init__(
@@ -31,12 +32,16 @@ class Collectives:
     ) -> None:
         self._rewrite = rewrite
         self._function = function
-        self._calls = calls
         self._holders = {above for call in calls for above in (call, *call.ancestors())}
-        self._hoisted: dict[Node, list[str]] = {}
+        self._moving = dict(calls) | {
+            node.parent: Collective(f"__typeof__((0, {rewrite.text(node.parent)}))")
+            for node in sorted(self._holders, key=lambda node: node.start)
+            if _is_sequenced(node)
+        }
+        self._hoisted: dict[Node, dict[int, str]] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._calls)
+        return bool(self._moving)
 
     def __contains__(self, node: Node) -> bool:
         return node in self._holders
@@ -46,60 +51,73 @@ class Collectives:
         if statement.kind == "case_statement":
             return True  # Or the `switch` could jump into the middle of a run.
         if statement.kind == "expression_statement":
-            return any(part in self._calls for part in statement.children)
+            return any(part in self._moving for part in statement.children)
         if statement.kind in ("if_statement", "switch_statement"):
             return any(body in self for body in statement.bodies)
         return statement in self and statement.kind not in ("declaration", "return_statement")
 
-    def arguments(self) -> Iterator[Node]:
-        """Those that a failed item must pass as zero, since it may have skipped their making."""
-        for call in self._calls:
-            for argument in arguments(call) * (call["function"].text not in _TAKE_NO_DATA):
-                found = self._rewrite.unit.type_of(argument, self._function)
-                if argument.text not in ("0", "NULL") and not (found and _OPAQUE.match(found.base)):
-                    yield argument
+    def operands(self) -> Iterator[Node]:
+        """Those that a failed item must take as zero, since it may have skipped their making."""
+        for node in self._moving:
+            if node.kind != "call_expression":
+                yield from node.children
+            elif node["function"].text not in _TAKE_NO_DATA:
+                yield from filter(self._is_data, arguments(node))
 
-    def hoist(self, call: Node) -> None:
-        """Move a call out of its expression, if it is collective. Edits inside it go with it."""
-        if call not in self._calls:
+    def hoist(self, node: Node) -> None:
+        """Move a node out of its expression, if it has to move. Edits inside it go with it."""
+        if node not in self._moving:
             return
-        result_type, afterwards = self._calls[call]
-        if call.parent.kind == "expression_statement":
-            earlier = self.hoisted_from(call.parent)
-            self._rewrite.wrap(call.parent, f"; {earlier} " * bool(earlier), f" {afterwards}")
+        result_type, afterwards = self._moving[node]
+        if node.parent.kind == "expression_statement":
+            self._rewrite.wrap(node.parent, "", f" {afterwards}")
             return
-        name = f"focl_hoisted_{call.start}"
-        text = call["function"].text + self._rewrite.text(call["arguments"])
-        statements = self._hoisted.setdefault(self._place_for(call), [])
-        statements.append(f"{result_type} {name} = {text}; {afterwards}")
-        self._rewrite.replace(call, name)
+        name = f"focl_hoisted_{node.start}_{node.end}"
+        statement = f"{result_type} {name} = ({self._rewrite.inner_text(node)}); {afterwards}"
+        self._hoisted.setdefault(self._place_for(node), {})[node.start] = statement
+        self._rewrite.replace(node, name)
 
     def hoisted_from(self, node: Node) -> str:
-        """The statements that have to precede a statement or a condition."""
-        return " ".join(self._hoisted.get(node, []))
+        """The statements that have to precede a statement, a condition or an operand."""
+        return " ".join(text for _, text in sorted(self._hoisted.get(node, {}).items()))
 
-    def _place_for(self, call: Node) -> Node:
-        for node in (call, *call.ancestors()):
-            if node.role == "condition" and node.parent.kind.endswith("_statement"):
-                return node if self.holds_the_group(node.parent) else node.parent
-            if node.kind.endswith(("_statement", "declaration")):
-                if node.role != "initializer" and not self._needs_earlier_part(node, call):
-                    return node
-                break
-            if _is_sequenced(node):
-                break
-        where = self._rewrite.unit.locate(call)
-        raise NotUnderstoodError(f"a call with barriers inside a larger expression at {where}")
+    def _is_data(self, argument: Node) -> bool:
+        found = self._rewrite.unit.type_of(argument, self._function)
+        return argument.text not in ("0", "NULL") and not (found and _OPAQUE.match(found.base))
 
-    def _needs_earlier_part(self, declaration: Node, call: Node) -> bool:
-        used = (self._function.references.get(node) for node in call.walk())
-        return any(variable and variable.declaration is declaration for variable in used)
+    def _place_for(self, moving: Node) -> Node:
+        """The nearest node around it that is either skipped as a whole, or a statement."""
+        skipped = set(self.operands())
+        for above in moving.ancestors():
+            if above.bodies and self.holds_the_group(above):
+                skipped.update(own_expressions(above))
+        place = moving
+        while place not in skipped and not place.kind.endswith(("_statement", "declaration")):
+            if place.role == "right" and place.parent.kind == "comma_expression":
+                raise self._obstacle(moving)
+            place = place.parent
+        used = (self._function.references.get(node) for node in moving.walk())
+        if any(variable and variable.declaration is place for variable in used):
+            raise self._obstacle(moving)
+        return place
+
+    def _obstacle(self, moving: Node) -> NotUnderstoodError:
+        where = self._rewrite.unit.locate(moving)
+        return NotUnderstoodError(f"a call with barriers that follows a comma, at {where}")
+
+
+def own_expressions(statement: Node) -> Iterator[Node]:
+    """What a branch or a loop evaluates, apart from its bodies."""
+    for part in statement.children:
+        if part.kind == "declaration":
+            values = (each.get("value") for each in part.all("declarator"))
+            yield from (value for value in values if value and value.kind != "initializer_list")
+        elif part.role in ("initializer", "condition", "update"):
+            yield part
 
 
 def _is_sequenced(node: Node) -> bool:
-    """Whether an expression runs only after, or only if, another in its statement does."""
+    """Whether an expression runs only after, or only if, the one before it does."""
     parent = node.parent
-    ordered = parent.operator in ("&&", "||") or parent.kind == "comma_expression"
-    if ordered or parent.kind == "conditional_expression":
-        return node is not parent.children[0]
-    return node.role in ("initializer", "update")
+    decides = parent.operator in ("&&", "||") or parent.kind == "conditional_expression"
+    return decides and node is not parent.children[0]

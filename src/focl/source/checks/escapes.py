@@ -12,7 +12,7 @@ PoCL miscompiles many kernels with conditional barriers.
 import itertools
 from collections.abc import Collection, Iterator, Sequence
 
-from focl.source.checks.collectives import Collectives
+from focl.source.checks.collectives import Collectives, own_expressions
 from focl.source.rewrite import Rewrite
 from focl.source.syntax import Node
 from focl.source.unit import Function
@@ -41,8 +41,9 @@ class Escapes:
         self._guarded: dict[Node, str] = {}
         self._braced: list[Node] = []
         self._leave = "return" if function.result_type == "void" else "return focl_result.value"
-        for argument in collectives.arguments():
-            self._guard(argument)
+        self._operands = list(collectives.operands())
+        for operand in self._operands:
+            self._guard(operand)
         self._block(function.body.children)
 
     def jump(self, node: Node) -> str:
@@ -94,7 +95,7 @@ class Escapes:
                 [part for part in statement.children if part.role not in ("value", "label")]
             )
             return
-        for expression in _own_expressions(statement):
+        for expression in own_expressions(statement):
             self._guard(expression)
         for body in statement.bodies:
             self._block([body])
@@ -110,25 +111,22 @@ class Escapes:
             self._collectives.hoist(node)
             if node in self._guarded:
                 self._write_guard(node, self._guarded[node])
-            if (
-                node.kind == "for_statement"
-                and node["body"] in self._braced
-                and not node.get("condition")
-            ):
+            is_endless = node.kind == "for_statement" and not node.get("condition")
+            if is_endless and node in self._collectives:
                 self._rewrite.wrap(node["body"], "if (focl->failed) break; ")
 
     def _write_guard(self, node: Node, label: str) -> None:
         wrap, meeting = self._rewrite.wrap, "focl_meet(focl)" * self._may_fail([node])
-        is_test = node.role == "condition" and node.parent.kind != "switch_statement"
-        if is_test:
+        is_condition = node.role == "condition" and bool(node.parent.bodies)
+        if is_condition and node.parent.kind != "switch_statement":
             wrap(node, "!!(", ")")
-        if node.parent.kind == "argument_list" or not _is_harmless(node):
+        if node in self._operands or not _is_harmless(node):
             no_value = ", 0" * (node.role in ("initializer", "update"))
             wrap(node, "FOCL_UNLESS_FAILED((", f"{no_value}), {label}, {meeting})")
-        if node.role == "condition":
-            calls = self._collectives.hoisted_from(node)
-            start = f"(({{ {calls} {'bool' if is_test else 'long'} focl_test = "
-            wrap(node, start, "; focl_test & -!focl->failed; }))")
+        if hoisted := self._collectives.hoisted_from(node):
+            wrap(node, f"({{ {hoisted} ", "; })")
+        if is_condition:
+            wrap(node, "(({ long focl_test = ", "; focl_test & -!focl->failed; }))")
 
     def _write_run(self, run: list[Node], label: str) -> None:
         if not self._collectives:
@@ -158,16 +156,6 @@ class Escapes:
             onward = jump.text
         self._rewrite.wrap(jump, "{ ", f" {label}_exit = {number}; goto {label}; }}")
         return f"if (!focl->failed & ({label}_exit == {number})) {{ {label}_exit = 0; {onward} }}"
-
-
-def _own_expressions(statement: Node) -> Iterator[Node]:
-    """What a branch or a loop evaluates, apart from its bodies."""
-    for part in statement.children:
-        if part.kind == "declaration":
-            values = (each.get("value") for each in part.all("declarator"))
-            yield from (value for value in values if value and value.kind != "initializer_list")
-        elif part.role in ("initializer", "condition", "update"):
-            yield part
 
 
 def _is_harmless(expression: Node) -> bool:
