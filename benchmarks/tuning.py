@@ -10,7 +10,7 @@ of the kernels are tuned online and run at round sizes, and the others use `tune
 The exhaustive search builds every variant of a kernel drawn from each family, and times it in
 every group shape. Kernel Tuner sweeps the same shapes of one kernel as `tune` is given, and both
 start from source that the driver has not seen. A whole run goes from `compile` to the last result,
-for `triad`, which tuning cannot improve; exit would also wait for a build that is under way.
+for `triad` at a round size, which tuning cannot improve; exit would also wait for a build that is under way.
 """
 
 import itertools
@@ -238,8 +238,8 @@ def _against_kernel_tuner(dev, draw):
 
 def _whole_runs(dev, seed, scale):
     case = _case("triad")
-    for launches, share, budget in [(10, 1, 1.5), (1000, 1, 3.5), (100_000, 1 / 12, 4)]:
-        size, host = case.problem(suite.Draw(seed, scale * share))
+    for launches, share, budget in [(10, 1, 1.5), (1000, 1, 3.5), (100_000, 1 / 4, 8)]:
+        size, host = case.problem(suite.Draw(seed, scale * share, rounded=True))
         run = partial(_whole_run, dev, case, size, _on_device(dev, host), launches)
         yield race_samplers(
             f"a whole run of {launches:,} launches of {size[0]:,} items, cold",

@@ -13,7 +13,7 @@ class Thresholds:
     warm_up_seconds: float = 0.05
     """Device time that those launches must add up to."""
 
-    launch_bound: float = 10e-6
+    launch_bound: float = 20e-6
     """A kernel quicker than this is left alone."""
 
     budget: float = 0.03
@@ -46,5 +46,5 @@ class Thresholds:
     def for_cpu(self) -> "Thresholds":
         """On a CPU times vary more, and builds take cores from the kernel."""
         return replace(
-            self, launch_bound=4 * self.launch_bound, budget=2.5 * self.budget, jump=2 * self.jump
+            self, launch_bound=2 * self.launch_bound, budget=2.5 * self.budget, jump=2 * self.jump
         )

@@ -11,7 +11,15 @@ from typing import NamedTuple
 from focl.source.variants import Variant
 from focl.tuning.setting import Setting
 from focl.tuning.target import Target
-from focl.tuning.tiling import Shape, divides, fits, power_of_two_in, replaced, usual_group
+from focl.tuning.tiling import (
+    Shape,
+    common_group,
+    divides,
+    fits,
+    power_of_two_in,
+    replaced,
+    usual_group,
+)
 
 WINDOWS = (4, 8, 16)
 
@@ -82,8 +90,11 @@ class Candidates:
         )
 
     def _on_gpu(self, best: Setting) -> Runs:
+        common = common_group(self._size, self._target)
         if best.variant:
             yield from self._from_variant(best, best.variant)
+            yield [best._replace(local=common)]
+            yield [Setting(common)]
             return
         usual = usual_group(self._size, self._target)
         local = best.local or usual
@@ -93,6 +104,7 @@ class Candidates:
         # A tall group has won where neighbours in memory lie along the second axis.
         variant = Variant(self._ones, swapped=len(local) > 1 and local[1] > 4 * local[0])
         yield from self._from_variant(self._usual(variant), variant)
+        yield [Setting(common)]
         yield [Setting(local)]
         yield from self._shapes(Setting(local))
 
@@ -161,6 +173,7 @@ class Candidates:
             return
         # PoCL stops to compile each new shape, so shapes come last.
         plain = Setting(best.local or usual_group(self._size, self._target))
+        yield [Setting(common_group(self._size, self._target))]
         yield [plain]
         if best.local or not self._levers.rewrite:
             yield from self._shapes(plain)

@@ -149,7 +149,7 @@ class Policy(Generic[S]):
         most: float = min(self._limits.sample_every, self.lead / 4)
         if self.seconds:
             seconds = max([self.seconds, *self._recent])
-            if self.state is State.RUN and seconds < 2 * self._limits.launch_bound:
+            if self.state is State.RUN and seconds < self._limits.launch_bound:
                 most *= _SPARSER
             most = min(most, _SAMPLE_SECONDS / seconds)
         return int(most * self._random.uniform(0.5, 1))

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 
 
 def start(work: Callable[[], None]) -> bool:
@@ -20,13 +21,18 @@ class Turnstile:
         self._taken = threading.Lock()
 
     def offer(self, work: Callable[[], None]) -> None:
-        def run() -> None:
-            try:
-                work()
-            finally:
-                self._taken.release()
+        """Start `work` on another thread, if the way is free."""
+        if self._taken.acquire(blocking=False) and not start(partial(self._run, work)):
+            self._taken.release()
 
-        if self._taken.acquire(blocking=False) and not start(run):
+    def offer_here(self, work: Callable[[], None]) -> None:
+        if self._taken.acquire(blocking=False):
+            self._run(work)
+
+    def _run(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        finally:
             self._taken.release()
 
 

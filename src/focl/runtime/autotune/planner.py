@@ -3,6 +3,7 @@
 A script of a few launches should not even pay for importing it.
 """
 
+import itertools
 import os
 import weakref
 from typing import TYPE_CHECKING, Any
@@ -23,14 +24,17 @@ if TYPE_CHECKING:
 
 _FEW_LAUNCHES = 12
 
-_tuners: "weakref.WeakKeyDictionary[Engine, weakref.WeakSet[Tuner]]" = weakref.WeakKeyDictionary()
+# Oldest first.
+_tuners: "weakref.WeakValueDictionary[int, Tuner]" = weakref.WeakValueDictionary()
+_serials = itertools.count()
 
 
 def tunings(engine: "Engine") -> list["Tuning"]:
-    """Where tuning stands with each of a device's kernels."""
-    with engine.lock:
-        found = [tuning for tuner in list(_tuners.get(engine, ())) for tuning in tuner.tunings()]
-    return sorted(found, key=lambda tuning: (tuning.kernel, tuning.sizes))
+    """Where tuning stands with a device's kernels. Of kernels with one name, the newest counts."""
+    alive = (reference() for reference in _tuners.valuerefs())
+    tuners = [tuner for tuner in alive if tuner and tuner.engine is engine]
+    latest = {(each.kernel, each.sizes): each for tuner in tuners for each in tuner.tunings()}
+    return [latest[key] for key in sorted(latest)]
 
 
 def store_key(module: "Module", *subject: object) -> str:
@@ -50,11 +54,9 @@ class TuningPlanner:
     def tuner(self) -> "Tuner":
         from focl.runtime.autotune.tuner import Tuner
 
-        engine = self._kernel.engine
-        with engine.lock:
+        with self._kernel.engine.lock:
             if self._tuner is None:
-                self._tuner = Tuner(self._kernel)
-                _tuners.setdefault(engine, weakref.WeakSet()).add(self._tuner)
+                self._tuner = _tuners[next(_serials)] = Tuner(self._kernel)
             return self._tuner
 
     def launch(self, call: Call) -> None:

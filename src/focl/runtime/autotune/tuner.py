@@ -29,6 +29,7 @@ _WORKLOADS_KEPT = 64
 class Tuner:
     def __init__(self, kernel: "Kernel") -> None:
         self._kernel = kernel
+        self.engine = kernel.engine
         self._space: Space | None = None
         self._workloads: dict[SizeClass, Workload] = {}
         self._masked: dict[int, Entry] = {}
@@ -68,8 +69,8 @@ class Tuner:
         history.save(self.tunings(), path)
 
     def tunings(self) -> list[Tuning]:
-        with self._kernel.engine.lock:
-            self._kernel.engine.timings.deliver()
+        with self.engine.lock:
+            self.engine.timings.deliver()
             return [workload.tuning() for workload in self._workloads.values()]
 
     @property

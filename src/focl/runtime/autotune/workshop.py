@@ -57,7 +57,7 @@ class Workshop:
         self._on_cpu = kernel.engine.device.target.is_cpu
         self._built: dict[Hashable, Built | None] = {None: Built(kernel.module.build, kernel.entry)}
         self._readiness = {family.plain: Readiness.READY}
-        self._to_examine: list[Setting] = []
+        self._to_examine: Setting | None = None
         self._matched: dict[Hashable, Setting] = {}
         self._lacked_memory = False
 
@@ -103,25 +103,32 @@ class Workshop:
         """Take the next step towards a trial of the setting, without waiting for anything."""
         if setting in self._readiness:
             return self._readiness[setting]
+        if self._is_routine(setting):
+            return Readiness.READY
+        if self._to_examine:
+            return Readiness.PENDING
         paid_for = setting in self._matched.values()
         if not self._has_tools(setting):
             if paid_for or not self._on_cpu or self._budget.affords(_CPU_BUILD_SECONDS):
                 background.builds.offer(partial(self._build_aside, setting))
         elif not self.built(setting):
             return Readiness.DROPPED
-        elif not self._to_examine:
+        else:
             launches = 0 if self.family.claim(setting) in self.outcomes else _COMPARISON_LAUNCHES
             if paid_for or self._budget.affords(self._stall(setting) + launches * launch_seconds):
-                self._to_examine.append(setting)
+                self._to_examine = setting
         return Readiness.PENDING
 
     def examine(self, call: Call) -> None:
         """Settle whether a built setting is fit for trials. Call without the lock: it may wait."""
         if not self._to_examine or not self.holds_for(*call.values) or call.stream.engine.gated:
             return
-        try:
-            setting = self._to_examine.pop()
-        except IndexError:  # Another thread has taken it.
+        # A build holds the driver's lock, for which a comparison would wait with the device idle.
+        background.builds.offer_here(partial(self._examine, call))
+
+    def _examine(self, call: Call) -> None:
+        setting, self._to_examine = self._to_examine, None
+        if setting is None:
             return
         try:
             fit = self._can_launch(call, setting) and self._matches(call, setting)
@@ -159,6 +166,14 @@ class Workshop:
     def inconclusive(self) -> bool:
         """Whether a setting was dropped for a reason that another run may not have."""
         return self._lacked_memory or Outcome.BLANK in [*self.outcomes.values()]
+
+    def _is_routine(self, setting: Setting) -> bool:
+        """Whether it is only another shape for code that has run, which needs no examination."""
+        built = self.built(setting)
+        if not built or not self.vouches_for(setting) or setting.resident:
+            return False
+        modest = math.prod(setting.local or ()) <= built.entry.resources.largest_group
+        return modest and setting.variant is not None
 
     def _has_tools(self, setting: Setting) -> bool:
         needs_comparer = self.family.claim(setting) is not None and self.comparer.unbuilt
