@@ -26,7 +26,8 @@ import pyopencl.array
 SOURCE = "kernel void twice(global float *x) { x[get_global_id(0)] *= 2; }"
 context = cl.create_some_context(interactive=False)
 queue = cl.CommandQueue(context)
-twice = cl.Program(context, SOURCE).build().twice
+program = cl.Program(context, SOURCE).build()
+twice = program.twice
 host = np.ones(256, "float32")
 buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE, host.nbytes)
 cl.enqueue_copy(queue, buffer, host)
@@ -153,7 +154,7 @@ def test_queues_behave_as_before_on_any_thread(profiled):
 
         def work(each):
             own = cl.Buffer(context, cl.mem_flags.READ_WRITE, 1024)
-            kernel = cl.Kernel(twice.program, "twice")
+            kernel = cl.Kernel(program, "twice")
             for _ in range(300):
                 kernel(each, (256,), None, own)
             each.finish()
@@ -179,11 +180,16 @@ def test_focl_and_pyopencl_mix_without_counting_twice(profiled):
 def test_the_program_cannot_tell(write_script, python, tmp_path, start, ending):
     opening = "import os, sys\nprint(sys.argv, sys.path[0], __name__, __file__)\nos.chdir('..')\n"
     write_script(opening + ending)
-    arguments = [*start, "-o", "two words", "--help", "--", "-m"]
+    arguments = [*start, "-o", "two words", "--help", "--", "-m", "--o", "--sample"]
     plain, watched = python(*arguments, check=False), python(*PROFILE, *arguments, check=False)
     assert (watched.stdout, watched.returncode) == (plain.stdout, plain.returncode)
     assert plain.stderr.splitlines()[-2:] == watched.stderr.splitlines()[-4:-2]
     assert (tmp_path / "out.json").exists()
+
+
+def test_a_script_gets_the_module_of_builtins(profiled):
+    result, _ = profiled("__builtins__.print('ran')", opening="")
+    assert result.stdout == "ran\n"
 
 
 def test_the_report_covers_an_exception_and_exit_handlers(profiled):
@@ -231,12 +237,14 @@ def test_advice_names_what_is_rebuilt_in_a_loop(profiled):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
+        (["profile", "--json"], "Name a program"),
         (["profile", "missing.py"], "no script missing.py"),
         (["profile", "-m", "missing"], "no module missing"),
         (["profile", "-o", "out.txt", "script.py"], ".json, .html, .csv"),
         (["profile", "-o", "missing/out.json", "script.py"], "no folder missing"),
         (["profile", "--sample", "2", "script.py"], "fraction"),
         (["report", "script.py"], "not a profile"),
+        (["report", "-o", "out.txt", "script.py"], ".json, .html, .csv"),
         (["report", "--compare", "script.py"], "two files"),
     ],
 )
@@ -247,6 +255,12 @@ def test_mistakes_are_refused_before_anything_runs(write_script, command, argume
     assert message in " ".join(result.stderr.split())
     assert "Traceback" not in result.stderr
     assert "ran" not in result.stdout
+
+
+def test_the_variable_refuses_a_missing_folder_before_the_work(script):
+    result = script(FOCL + "print('ran')", check=False, FOCL_PROFILE="missing/whole.json")
+    assert "no folder missing" in result.stderr
+    assert not result.stdout
 
 
 def test_the_variable_profiles_a_whole_program(script, tmp_path):

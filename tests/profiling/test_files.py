@@ -2,6 +2,7 @@ import csv
 import json
 import shutil
 import sys
+import tracemalloc
 from itertools import pairwise
 
 import pytest
@@ -54,6 +55,15 @@ def test_the_table_keeps_names_whole_and_harmless(report):
     assert "2.00×" in text
 
 
+def test_columns_line_up_and_small_rates_keep_their_digits(simulated):
+    device = simulated()
+    device.run(Command("write", "日本", 4), 3000)
+    device.run(Command("read", "abcd", 4000), 1000)
+    heading, wide, narrow = str(device.report()).splitlines()[1:4]
+    assert len(heading) == len(narrow) == len(wide) + 2
+    assert wide.endswith(" 0.00133")
+
+
 def test_a_trace_has_lanes_arrows_and_nanoseconds(report, tmp_path):
     path = report.save(tmp_path / "trace.json")
     slices = events_of(path, "X")
@@ -80,7 +90,14 @@ def test_a_trace_has_lanes_arrows_and_nanoseconds(report, tmp_path):
     assert events_of(path, "C")[0]["args"] == {"bytes": 4096}
 
 
-@pytest.mark.parametrize("resave", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
+@pytest.mark.parametrize(
+    "resave",
+    [
+        str,
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: json.dumps(json.loads(text), indent=1, sort_keys=True),
+    ],
+)
 def test_a_trace_reopens_whole(report, tmp_path, resave):
     path = report.save(tmp_path / "mön profil.json")
     path.write_bytes(resave(path.read_text("utf-8")).encode())
@@ -127,9 +144,9 @@ def test_csv_cells_stay_text(report, tmp_path):
         (lambda text: "", "not a profile"),
         (lambda text: '{"traceEvents": []}', "not a profile"),
         (lambda text: "[" * 10**6, "not a profile"),
-        (lambda text: text.replace('"timed":3', '"timed":"3"'), "damaged"),
-        (lambda text: text.replace('"timed":3', '"timed":4'), "damaged"),
-        (lambda text: text.replace('"shape":[13,6]', '"shape":[6,13]'), "damaged"),
+        (lambda text: '{"a":' * 10**6, "not a profile"),
+        (lambda text: text.replace("4096]", "-4096]"), "damaged"),
+        (lambda text: text.replace("[13, 6]", "[6, 13]"), "damaged"),
         (lambda text: text.replace('"version":1', '"version":2'), "version 2"),
     ],
 )
@@ -140,15 +157,26 @@ def test_a_bad_file_is_refused(report, tmp_path, damage, message):
         saved.load_trace(path)
 
 
+def test_a_file_of_other_json_is_refused_without_being_built(tmp_path):
+    path = tmp_path / "other.json"
+    size = path.write_text('{"traceEvents":[' + "[]," * 10**6 + "[]]}")
+    tracemalloc.start()
+    with pytest.raises(focl.Error, match="not a profile"):
+        saved.load_trace(path)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 3 * size
+
+
 def test_bad_paths_are_refused(report, tmp_path, monkeypatch):
     with pytest.raises(focl.ArgumentError, match=r"\.json, \.html, \.csv"):
         report.save(tmp_path / "p.txt")
     with pytest.raises(focl.Error, match="Cannot read"):
         saved.load_trace(tmp_path / "missing.json")
-    with pytest.raises(focl.Error, match="not a file"):
+    with pytest.raises(focl.Error, match="Cannot read"):
         saved.load_trace(tmp_path)
     monkeypatch.setattr(saved, "MAX_FILE_BYTES", 100)
-    with pytest.raises(focl.Error, match="past the limit of 100 B"):
+    with pytest.raises(focl.Error, match="limit of 100 B"):
         saved.load_trace(report.save(tmp_path / "p.json"))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import focl
+from focl.profiling.capture import told_apart
 
 SOURCE = """
 kernel void inc(global int *x) { x[get_global_id(0)] += 1; }
@@ -169,9 +170,37 @@ def test_one_profile_covers_several_devices():
     assert prof.transfers["x", "fill"].timed == len(prof.processes[0].captures) == len(devices)
 
 
+def test_devices_of_one_name_are_told_apart(simulated):
+    captures = simulated().process().captures * 2
+    assert [each.device for each in told_apart(captures)] == ["simulated", "#1 simulated"]
+
+
+def test_numpy_numbers_are_options(dev):
+    assert not dev.profile(sample=np.float32(0.5), timeline=np.int64(5)).kernels
+
+
+def test_an_unnamed_array_cannot_be_chosen(dev):
+    with pytest.raises(focl.ArgumentError, match="name="):
+        dev.profile(only=[dev.empty(1)])
+
+
+def test_a_profile_needs_a_list_of_devices(dev):
+    for wrong in (dev, ["gpu"]):
+        with pytest.raises(focl.ArgumentError, match="list of devices"):
+            focl.Profile(wrong)
+
+
 @pytest.mark.parametrize(
     "options",
-    [{"sample": 0}, {"sample": 2}, {"sample": "1"}, {"timeline": -1}, {"only": "x"}, {"only": [3]}],
+    [
+        {"sample": 0},
+        {"sample": 2},
+        {"sample": "1"},
+        {"timeline": -1},
+        {"timeline": 10**30},
+        {"only": "x"},
+        {"only": [3]},
+    ],
 )
 def test_bad_options_are_refused(dev, options):
     with pytest.raises(focl.ArgumentError, match=next(iter(options))):

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from focl.profiling.capture import MAX_ROWS
+from focl.profiling.intervals import lanes
 from focl.profiling.recorder import MAX_SIZES_PER_KERNEL
 from focl.profiling.records import Command, Timing
-from focl.profiling.timeline import lanes
 
 intervals = st.lists(st.tuples(st.integers(1, 300), st.integers(0, 60)), min_size=1, max_size=40)
 

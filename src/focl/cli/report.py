@@ -8,10 +8,8 @@ import typer
 from focl.cli.output import JsonOption, show
 from focl.errors import ArgumentError
 from focl.profiling import summary
-from focl.profiling.report import Report
+from focl.profiling.report import Report, checked_destination
 from focl.profiling.saved import load_trace
-
-BySizeOption = Annotated[bool, typer.Option("--by-size", help="Split kernels by launch size.")]
 
 
 def report(
@@ -22,7 +20,7 @@ def report(
     compare: Annotated[
         bool, typer.Option("--compare", help="Set two profiles side by side.")
     ] = False,
-    by_size: BySizeOption = False,
+    by_size: Annotated[bool, typer.Option("--by-size", help="Split kernels by size.")] = False,
     json: JsonOption = False,
 ) -> None:
     """Show saved profiles, merged into one."""
@@ -32,6 +30,7 @@ def report(
         table = summary.comparison(load_trace(files[0]), load_trace(files[1]))
         show([table], json=json)
         return
+    output = output and checked_destination(output)
     merged = Report(process for file in files for process in load_trace(file))
     show(*merged.contents(by_size=by_size), json=json)
     if output:

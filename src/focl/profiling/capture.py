@@ -1,6 +1,7 @@
 """What a profile holds, as plain records. Moments are nanoseconds and durations are seconds."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from focl.profiling.stats import Stats, grouped
@@ -84,6 +85,15 @@ class Process(NamedTuple):
     builds: Sequence[HostWork] = ()
     retrievals: Sequence[HostWork] = ()
     tunings: Sequence[Tuning] = ()
+
+
+def told_apart(captures: Iterable[Capture]) -> Iterator[Capture]:
+    """Number the later devices of one name, so that each keeps its own lanes and counter."""
+    seen: Counter[str] = Counter()
+    for capture in captures:
+        name = capture.device
+        yield capture._replace(device=f"#{seen[name]} {name}") if seen[name] else capture
+        seen[name] += 1
 
 
 def all_captures(processes: Sequence[Process]) -> list[Capture]:

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from focl.profiling.capture import MAX_ROWS, OTHERS, Capture
+from focl.profiling.intervals import Coverage
 from focl.profiling.records import EVERY, Command, Timing
 from focl.profiling.stats import NANOSECOND, Integers, Stats, measured, merged
-from focl.profiling.timeline import CALLED, END, START, Origin, Timeline, members, numbered
+from focl.profiling.timeline import CALLED, END, START, Origin, Recent, Timeline, members, numbered
 
 # Past this limit, a kernel's new launch sizes share one row.
 MAX_SIZES_PER_KERNEL = 64
@@ -43,8 +44,8 @@ class Recorder:
         self._tallies: dict[tuple[str, str, tuple[int, ...]], _Tally] = {}
         self._sizes: Counter[str] = Counter()
         self._unfolded: list[Any] = []
-        self._busy = _Coverage()
-        self._recent = _Recent(timeline)
+        self._busy = Coverage()
+        self._recent = Recent(timeline)
         self._memory: deque[tuple[int, int]] = deque(maxlen=min(timeline, MEMORY_POINTS))
         self._peak_memory: int | None = None
 
@@ -180,53 +181,3 @@ class _Tally:
         if drawn > 0:
             return (self.seen.total - self._opening_total) / drawn
         return self.seen.median or 0.0
-
-
-class _Coverage:
-    """The length of a union of intervals that arrive roughly in order."""
-
-    OPEN = 8192  # Earlier stretches are settled: a latecomer can no longer fill their gaps.
-
-    def __init__(self) -> None:
-        self._starts: Integers = np.empty(0, np.int64)
-        self._ends: Integers = np.empty(0, np.int64)
-        self._settled = self._horizon = 0
-
-    def add(self, starts: Integers, ends: Integers) -> None:
-        # Sorted apart, the starts and the ends still describe the same union.
-        starts = self._sorted(self._starts, starts)
-        ends = self._sorted(self._ends, ends)
-        gaps = np.flatnonzero(starts[1:] > ends[:-1])
-        starts = np.concatenate([starts[:1], starts[gaps + 1]])
-        ends = np.concatenate([ends[gaps], ends[-1:]])
-        if len(starts) > self.OPEN:
-            self._settled += int((ends - starts)[: -self.OPEN].sum())
-            self._horizon = int(ends[-self.OPEN - 1])
-        self._starts, self._ends = starts[-self.OPEN :], ends[-self.OPEN :]
-
-    def seconds(self) -> float:
-        return (self._settled + int((self._ends - self._starts).sum())) * NANOSECOND
-
-    def _sorted(self, old: Integers, new: Integers) -> Integers:
-        return np.sort(np.concatenate([old, np.maximum(new, self._horizon)]), kind="stable")
-
-
-class _Recent:
-    """The latest commands, up to a limit."""
-
-    def __init__(self, limit: int) -> None:
-        self.parts: deque[Timeline] = deque()
-        self.dropped = 0
-        self._room = limit
-
-    def add(self, part: Timeline) -> None:
-        if part.origin.size:
-            self.parts.append(part)
-            self._room -= len(part.origin)
-        while self._room < 0:
-            oldest = self.parts.popleft()
-            surplus = min(-self._room, len(oldest.origin))
-            if surplus < len(oldest.origin):
-                self.parts.appendleft(oldest.select(slice(surplus, None)))
-            self._room += surplus
-            self.dropped += surplus

@@ -61,19 +61,19 @@ class Report:
     def save(self, path: StrPath) -> Path:
         """Save a trace (.json), a page (.html) or the tables (.csv), and return where."""
         # These bring in libraries that `import focl` should not wait for.
-        from focl.profiling import figures, page, saved
+        from focl.profiling import figures, page, saved, spreadsheet
 
         path = checked_destination(path)
-        frozen = Report(self.processes)
+        processes = self.processes
         match path.suffix.lower():
             case ".json":
-                saved.save_trace(path, frozen.processes)
+                saved.save_trace(path, processes)
             case ".csv":
-                saved.save_csv(path, frozen.processes)
+                spreadsheet.save_csv(path, processes)
             case ".html":
-                title = "Profile of " + ", ".join(process.name for process in frozen.processes)
-                tables, notes = frozen.contents()
-                page.save_page(path, title, tables, list(figures.figures(frozen.processes)), notes)
+                title = "Profile of " + ", ".join(process.name for process in processes)
+                tables, notes = Report(processes).contents()
+                page.save_page(path, title, tables, list(figures.figures(processes)), notes)
         return path
 
     def __str__(self) -> str:
@@ -86,6 +86,10 @@ class Report:
 
 
 def checked_destination(path: StrPath) -> Path:
-    if Path(path).suffix.lower() not in SUFFIXES:
+    """Refuse a path that a profile could not be saved at."""
+    path = Path(path)
+    if path.suffix.lower() not in SUFFIXES:
         raise ArgumentError(f"Cannot save a profile as {path}. Use one of {', '.join(SUFFIXES)}.")
-    return Path(path)
+    if not path.parent.is_dir():
+        raise ArgumentError(f"Cannot save {path}: there is no folder {path.parent}.")
+    return path

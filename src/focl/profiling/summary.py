@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from focl.profiling.capture import (
     HostTotals,
     Process,
@@ -17,7 +19,7 @@ from focl.profiling.stats import Stats, grouped
 from focl.profiling.tables import Estimate, Format, Table, format_shape
 from focl.units import format_bytes, format_seconds
 
-COUNT, SHARE, RATIO, RATE = "{:,}".format, "{:.1%}".format, "{:.2f}×".format, "{:.2f}".format
+COUNT, SHARE, RATIO = "{:,}".format, "{:.1%}".format, "{:.2f}×".format
 
 
 def tables(processes: Sequence[Process], by_size: bool) -> list[Table]:
@@ -136,7 +138,7 @@ def _transfers(processes: Sequence[Process]) -> Table:
             rows.append(_transfer_row("(all)", stats))
     columns: dict[str, Format] = {"Array": str, "Kind": str, "Count": COUNT}
     columns |= {"Bytes": format_bytes, "Total": format_seconds}
-    columns |= dict.fromkeys(["Mean GB/s", "Min GB/s", "Max GB/s"], RATE)
+    columns |= dict.fromkeys(["Mean GB/s", "Min GB/s", "Max GB/s"], _three_digits)
     return Table("Transfers", columns, rows)
 
 
@@ -163,11 +165,14 @@ def _totals(processes: Sequence[Process]) -> Table:
             launches = sum(row.count for row in capture.rows if row.command.kind == "kernel")
             idle = max(0.0, capture.elapsed - capture.busy)
             times = [_marked(seconds, estimated) for seconds in (capture.busy, idle)]
-            device = f"{process.name}: {capture.device}" if len(processes) > 1 else capture.device
-            rows.append([device, launches, *times, capture.peak_memory])
-    columns: dict[str, Format] = {"Device": str, "Kernels run": COUNT}
+            rows.append([process.name, capture.device, launches, *times, capture.peak_memory])
+    columns: dict[str, Format] = {"Process": str, "Device": str, "Kernels run": COUNT}
     columns |= {"Busy": format_seconds, "Idle": format_seconds, "Peak memory": format_bytes}
     return Table("Totals", columns, rows)
+
+
+def _three_digits(figure: float) -> str:
+    return np.format_float_positional(figure, precision=3, fractional=False, trim="-")
 
 
 def _total(stats: Stats) -> float | None:

@@ -1,9 +1,10 @@
 """Tables of plain values, which a terminal, a page and JSON each show in their own way."""
 
-import io
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
+
+from rich.cells import cell_len
 
 Format = Callable[[Any], str]
 
@@ -48,22 +49,18 @@ def as_json(tables: Iterable[Table], notes: Iterable[str] = ()) -> str:
 
 
 def _table_text(table: Table) -> str:
-    # Rich takes longer to import than all of focl.
-    import rich.console
-    import rich.table
-
-    grid = rich.table.Table(box=None, pad_edge=False)
-    for heading, formatter in table.columns.items():
-        grid.add_column(heading, justify="left" if formatter is str else "right", no_wrap=True)
-    for row in table.rows:
-        grid.add_row(*table.cells(row))
-    text = io.StringIO()
-    console = rich.console.Console(
-        file=text, width=1 << 20, color_system=None, force_jupyter=False, markup=False, emoji=False
-    )
-    console.print(grid)
-    lines = [f"  {line}".rstrip() for line in text.getvalue().splitlines()]
+    # Rich's own tables take a millisecond a row, and longer to import than all of focl.
+    rows = [list(table.columns), *map(table.cells, table.rows)]
+    columns = map(_aligned, zip(*rows, strict=True), table.columns.values())
+    lines = ["  ".join(["", *cells]).rstrip() for cells in zip(*columns, strict=True)]
     return "\n".join([printable(table.title), *lines])
+
+
+def _aligned(cells: Sequence[str], formatter: Format) -> list[str]:
+    """Pad text on the right, and figures on the left."""
+    width = max(map(cell_len, cells))
+    padded = [(cell, " " * (width - cell_len(cell))) for cell in cells]
+    return [cell + gap if formatter is str else gap + cell for cell, gap in padded]
 
 
 def _cell(value: Any, formatter: Format) -> str:

@@ -1,7 +1,6 @@
-"""Single commands as arrays: keeping them, moving them to the host's clock, laying them out."""
+"""Single commands as arrays: keeping them, and moving them to the host's clock."""
 
-import heapq
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import count
 from typing import NamedTuple, TypeVar
@@ -39,6 +38,27 @@ class Timeline(NamedTuple):
 
     def select(self, chosen: slice | Integers | NDArray[np.bool_]) -> "Timeline":
         return Timeline(self.origins, self.origin[chosen], self.times[chosen])
+
+
+class Recent:
+    """The latest commands, up to a limit."""
+
+    def __init__(self, limit: int) -> None:
+        self.parts: deque[Timeline] = deque()
+        self.dropped = 0
+        self._room = limit
+
+    def add(self, part: Timeline) -> None:
+        if part.origin.size:
+            self.parts.append(part)
+            self._room -= len(part.origin)
+        while self._room < 0:
+            oldest = self.parts.popleft()
+            surplus = min(-self._room, len(oldest.origin))
+            if surplus < len(oldest.origin):
+                self.parts.appendleft(oldest.select(slice(surplus, None)))
+            self._room += surplus
+            self.dropped += surplus
 
 
 def numbered(items: Iterable[Item]) -> tuple[list[Item], Integers]:
@@ -100,23 +120,3 @@ def _clock_offsets(times: Integers, queued_known: NDArray[np.bool_]) -> tuple[In
         offsets.append(offset)
     moments = [stamp[window].min() for window in windows]
     return np.array(moments), np.array(offsets[len(bounds) :])
-
-
-def lanes(starts: Integers, ends: Integers) -> Integers:
-    """Give each interval the lowest lane in which it overlaps no other."""
-    result = np.zeros(len(starts), np.int64)
-    order = np.lexsort((-ends, starts))
-    starts, ends = starts[order], ends[order]
-    if (starts[1:] >= ends[:-1]).all():
-        return result
-    taken: list[tuple[int, int]] = []
-    free: list[int] = []
-    chosen = []
-    for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
-        while taken and taken[0][0] <= start:
-            heapq.heappush(free, heapq.heappop(taken)[1])
-        lane = heapq.heappop(free) if free else len(taken)
-        heapq.heappush(taken, (end, lane))
-        chosen.append(lane)
-    result[order] = chosen
-    return result

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from focl.profiling.capture import Process
+from focl.profiling.intervals import lanes
 from focl.profiling.records import Command
 from focl.profiling.stats import Integers
 from focl.profiling.tables import printable
@@ -16,7 +17,6 @@ from focl.profiling.timeline import (
     START,
     Timeline,
     joined,
-    lanes,
     members,
     numbered,
     on_host_clock,

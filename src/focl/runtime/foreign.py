@@ -8,7 +8,7 @@ from itertools import count
 
 from focl.driver.hooks import Enqueued, Lane, Launch
 from focl.driver.hooks_calls import Transfer
-from focl.profiling.capture import MAX_ROWS, Capture, HostTotals, HostWork
+from focl.profiling.capture import MAX_ROWS, Capture, HostTotals, HostWork, told_apart
 from focl.profiling.recorder import Recorder
 from focl.profiling.records import Command, Resources, Timing
 
@@ -71,7 +71,8 @@ class ForeignCommands:
                 recorder.capture(f"{name} (PyOpenCL)", elapsed)
                 for (_, name), recorder in self._recorders.items()
             ]
-            return captures, list(self._builds.values()), list(self._retrievals.rows.values())
+            builds, retrievals = self._builds.values(), self._retrievals.rows.values()
+            return list(told_apart(captures)), list(builds), list(retrievals)
 
     def _recorder(self, lane: Lane) -> Recorder:
         device = lane.device, lane.device_name

@@ -5,22 +5,21 @@ import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from numbers import Integral, Real
 from pathlib import Path
 from time import perf_counter, perf_counter_ns
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import Any, Protocol, Self
 
 from focl.errors import ArgumentError
 from focl.files import StrPath
-from focl.profiling.capture import Capture, HostTotals, Process, Span, Tuning
+from focl.profiling.capture import Capture, HostTotals, Process, Span, Tuning, told_apart
 from focl.profiling.recorder import Recorder
 from focl.profiling.report import Report, checked_destination
 from focl.profiling.stats import NANOSECOND
 from focl.runtime import mpi
 from focl.runtime.autotune.planner import tunings
-from focl.runtime.memory.array import Array
-
-if TYPE_CHECKING:
-    from focl.runtime.device import Device
+from focl.runtime.device import Device
+from focl.runtime.memory.array import UNNAMED, Array
 
 TIMELINE = 100_000
 
@@ -39,22 +38,18 @@ class Profile(Report):
 
     def __init__(
         self,
-        devices: Iterable["Device"],
+        devices: Iterable[Device],
         *,
         only: Iterable[str | Named] | None = None,
         sample: float = 1.0,
         timeline: int = TIMELINE,
     ) -> None:
-        if not isinstance(sample, int | float) or not 0 < sample <= 1:
-            raise ArgumentError(f"sample is a fraction above 0 and up to 1, got {sample!r}.")
-        if not isinstance(timeline, int) or timeline < 0:
-            raise ArgumentError(f"timeline is a whole number of commands, got {timeline!r}.")
-        self._options = (None if only is None else _names(only), sample, timeline)
-        self._recorders = {device: self._new_recorder() for device in devices}
+        self._options = (_names(only), _fraction(sample), _length(timeline))
+        self._recorders = {device: self._new_recorder() for device in _devices(devices)}
         self._name = Path(sys.argv[0]).name or "python"
         self._clock_offset = mpi.wall_clock_offset()
         self._lock = threading.RLock()
-        self._spans: deque[Span] = deque(maxlen=timeline)
+        self._spans: deque[Span] = deque(maxlen=int(timeline))
         self._span_totals = HostTotals()
         self._tunings_at_pause: list[Tuning] = []
         self._elapsed = 0.0
@@ -108,7 +103,7 @@ class Profile(Report):
     def processes(self) -> Sequence[Process]:
         """What has been recorded so far. It does not wait for unfinished commands."""
         with self._lock:
-            captures = [self._capture(device) for device in self._recorders]
+            captures = list(told_apart(map(self._capture, self._recorders)))
             spans, totals = list(self._spans), list(self._span_totals.rows.values())
             launched = {row.command.name for capture in captures for row in capture.rows}
             tuned = [tuning for tuning in self._tunings() if tuning.kernel in launched]
@@ -131,12 +126,12 @@ class Profile(Report):
     def _new_recorder(self) -> Recorder:
         return Recorder(*self._options)
 
-    def _attach(self, device: "Device") -> None:
+    def _attach(self, device: Device) -> None:
         with device.lock:
             device.timings.add(self._recorders[device])
             self._recorders[device].memory(device.memory.in_use)
 
-    def _capture(self, device: "Device") -> Capture:
+    def _capture(self, device: Device) -> Capture:
         with device.lock:
             device.timings.collect()
             return self._recorders[device].capture(device.name, self._seconds())
@@ -151,10 +146,33 @@ class Profile(Report):
         return self._elapsed + (0 if self._resumed is None else perf_counter() - self._resumed)
 
 
-def _names(chosen: Iterable[str | Named]) -> frozenset[str]:
+def _devices(devices: object) -> list[Device]:
+    chosen: list[Any] = list(devices) if isinstance(devices, Iterable) else [None]
+    if not all(isinstance(each, Device) for each in chosen):
+        raise ArgumentError(f"A profile takes a list of devices, got {devices!r}.")
+    return chosen
+
+
+def _names(only: object) -> frozenset[str] | None:
+    if only is None:
+        return None
     # A lone string or array can be iterated too, but is a mistake.
-    if isinstance(chosen, Iterable) and not isinstance(chosen, str | Array):
-        names = [getattr(item, "name", item) for item in chosen]
-        if all(isinstance(name, str) for name in names):
-            return frozenset(map(str, names))
-    raise ArgumentError(f"only takes a list of kernels, arrays or names, got {chosen!r}.")
+    chosen = only if isinstance(only, Iterable) and not isinstance(only, str | Array) else [None]
+    names = [getattr(item, "name", item) for item in chosen]
+    if not all(isinstance(name, str) for name in names):
+        raise ArgumentError(f"only takes a list of kernels, arrays or names, got {only!r}.")
+    if UNNAMED in names:
+        raise ArgumentError('only knows arrays by name. Give each one: dev.array(data, name="x").')
+    return frozenset(map(str, names))
+
+
+def _fraction(sample: object) -> float:
+    if not isinstance(sample, Real) or not 0 < float(sample) <= 1:
+        raise ArgumentError(f"sample is a fraction above 0 and up to 1, got {sample!r}.")
+    return float(sample)
+
+
+def _length(timeline: object) -> int:
+    if not isinstance(timeline, Integral) or not 0 <= int(timeline) <= sys.maxsize:
+        raise ArgumentError(f"timeline is a whole number of commands, got {timeline!r}.")
+    return int(timeline)

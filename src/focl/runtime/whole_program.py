@@ -7,44 +7,42 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from focl.config.settings import settings
 from focl.driver import hooks
 from focl.errors import Error
 from focl.profiling.capture import Process
 from focl.profiling.report import Report, checked_destination
+from focl.runtime.device import Device
 from focl.runtime.foreign import ForeignCommands
 from focl.runtime.profile import Profile
-
-if TYPE_CHECKING:
-    from focl.runtime.device import Device
 
 # How long the report waits for commands that the program left unfinished, in seconds.
 PATIENCE = 10.0
 PATIENCE_AFTER_INTERRUPT = 1.0
 
+Render = Callable[[Report], str]
+
 _running: "WholeProgram | None" = None
 _starting = threading.RLock()
 
 
-def start(output: Path | None, **options: Any) -> "WholeProgram":
+def start(output: Path | None, render: Render = str, **options: Any) -> "WholeProgram":
     global _running
     with _starting:
-        _running = _running or WholeProgram(output, **options)
+        _running = _running or WholeProgram(output, render, **options)
         return _running
 
 
-def watch(device: "Device") -> None:
+def watch(device: Device) -> None:
     """Add a device that has just opened."""
     output = settings().profile
     start(output if isinstance(output, Path) else None).add(device)
 
 
 class WholeProgram(Profile):
-    def __init__(
-        self, output: Path | None, render: Callable[[Report], str] = str, **options: Any
-    ) -> None:
+    def __init__(self, output: Path | None, render: Render, **options: Any) -> None:
         super().__init__([], **options)
         # Absolute, because the program may change its folder.
         self._output = output and checked_destination(output).absolute()
@@ -54,10 +52,11 @@ class WholeProgram(Profile):
         self.resume()
         atexit.register(self._report)
 
-    def add(self, device: "Device") -> None:
+    def add(self, device: Device) -> None:
         with self._lock:
-            self._recorders[device] = self._new_recorder()
-            self._attach(device)
+            if device not in self._recorders:
+                self._recorders[device] = self._new_recorder()
+                self._attach(device)
 
     def watch_pyopencl(self) -> None:
         hooks.install(self._foreign)
