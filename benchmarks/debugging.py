@@ -2,9 +2,10 @@
 
 Each checked kernel is timed against the same text without its checks, on the same device and in
 the same work-groups, with a wait after every launch. A speed-up of 0.5 means twice as slow. Kernels
-with checks are not tuned, so one row also shows an assertion against the tuned kernel. Oclgrind
-runs the suite's plain kernels through PyOpenCL, with none of its optional checks, at 1/1024 of the
-GPU's sizes; focl runs the same sizes.
+with checks are not tuned, so assertions are also shown against the tuned kernel. An assertion on a
+loaded value holds the later loads back until that one has arrived, since it may guard them.
+Oclgrind runs the suite's plain kernels through PyOpenCL, with none of its optional checks, at 1/1024
+of the GPU's sizes; focl runs the same sizes.
 """
 
 import json
@@ -21,9 +22,9 @@ from benchmarks.suite import CASES, CPU, GPU, Draw
 
 SIMULATED = 1 / 1024
 SAXPY = """
-kernel void saxpy(float a, global const float *x, global float *y) {
+kernel void saxpy(float a, global const float *x, global float *y, ulong n) {
     size_t i = get_global_id(0);
-    assert(x[i] >= 0);
+    assert(CONDITION);
     y[i] += a * x[i];
 }"""
 
@@ -41,30 +42,26 @@ def _assertions(dev):
     count = 1 << (22 if dev.type == "cpu" else 26)
     x, y = dev.full(count, 1, "float32"), dev.zeros(count, "float32")
     plain = dev.compile(SAXPY, defines={"NDEBUG": 1}).saxpy
-    checked = dev.compile(SAXPY).saxpy
+    sides = {"sync": dev.sync, "peer": "NDEBUG"}
 
     def launches(kernel, size, times, local=256):
         def run():
             for _ in range(times):
-                kernel[size](1.0, x, y, local=local)
+                kernel[size](1.0, x, y, count, local=local)
             dev.sync()
 
         return run
 
-    plain[count](1.0, x, y)
-    yield Row(
-        "reads of a failure record at a wait, in a program with no assertions",
-        len(dev.engine.checks), "reads", target=AtMost(gpu=0, cpu=0),
-    )  # fmt: skip
-    sides = {"sync": dev.sync, "peer": "NDEBUG"}
-    streaming = launches(checked, count, 20)
-    yield race(
-        "a passing assertion in saxpy, 20 launches", streaming, launches(plain, count, 20),
-        target=AtLeast(gpu=1 / 1.05), **sides,
-    )  # fmt: skip
-    plain[count].tune(1.0, x, y)
-    tuned = launches(plain, count, 20, local=None)
-    yield race("the same, against the tuned kernel", streaming, tuned, **sides)
+    plain[count](1.0, x, y, count)
+    what = "reads of a failure record at a wait, in a program with no assertions"
+    yield Row(what, len(dev.engine.checks), "reads", target=AtMost(gpu=0, cpu=0))
+    plain[count].tune(1.0, x, y, count)
+    same, tuned = launches(plain, count, 20), launches(plain, count, 20, local=None)
+    for condition in ("x[i] >= 0", "i < n"):
+        checked = dev.compile(SAXPY, defines={"CONDITION": condition}).saxpy
+        what, ours = f"assert({condition}) in saxpy, 20 launches", launches(checked, count, 20)
+        yield race(what, ours, same, target=AtLeast(gpu=1 / 1.05), **sides)
+        yield race("the same, against the tuned kernel", ours, tuned, **sides)
     for times, what in [(1000, "1,000 tiny launches"), (1, "one tiny launch and its wait")]:
         yield race(what, launches(checked, 256, times), launches(plain, 256, times), **sides)
 

@@ -27,9 +27,7 @@ class _Copy(NamedTuple):
     scratch: Region
 
     def of(self, view: Region) -> Region:
-        part = self.scratch.part(ZONE + view.start - self.original.start, view.nbytes)
-        part.make_pointer()
-        return part
+        return self.scratch.part(ZONE + view.start - self.original.start, view.nbytes)
 
     @property
     def zones(self) -> dict[int, Region]:
@@ -53,6 +51,9 @@ class GuardZones:
                     on_device.fill(zone, bytes([_PATTERN]), "")
                 for index in indices:
                     values[index] = copy.of(call.values[index])
+                # A kernel that cannot be rewritten needs a sub-buffer. Those may not overlap.
+                if len(indices) == 1:
+                    values[indices[0]].make_pointer()
         self.call = call._replace(values=tuple(values))
 
     def copy_back(self) -> None:
