@@ -257,6 +257,12 @@ def test_mistakes_are_refused_before_anything_runs(write_script, command, argume
     assert "ran" not in result.stdout
 
 
+def test_the_variable_keeps_the_exit_status_of_ctrl_c(script):
+    text = FOCL + "raise KeyboardInterrupt"
+    watched = script(text, check=False, FOCL_PROFILE="whole.json")
+    assert watched.returncode == script(text, check=False).returncode
+
+
 def test_the_variable_refuses_a_missing_folder_before_the_work(script):
     result = script(FOCL + "print('ran')", check=False, FOCL_PROFILE="missing/whole.json")
     assert "no folder missing" in result.stderr

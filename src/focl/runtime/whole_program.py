@@ -71,8 +71,13 @@ class WholeProgram(Profile):
     def _report(self) -> None:
         if os.getpid() != self._owner:  # A forked child inherits exit handlers.
             return
+        # At a prompt, the last exception is not what ended the program.
+        ending = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+        interrupted = isinstance(ending, KeyboardInterrupt)
         with suppress(Error, KeyboardInterrupt):
-            self._wait()
+            patience = PATIENCE_AFTER_INTERRUPT if interrupted else PATIENCE
+            self._foreign.wait(patience)
+            self._sync(patience)
         self.pause()
         _tell(f"\n{self._render(self)}")
         if self._output:
@@ -80,12 +85,17 @@ class WholeProgram(Profile):
                 self.save(self._output)
             except Error as error:
                 _tell(str(error))
+        if interrupted:
+            _restore_interrupt()
 
-    def _wait(self) -> None:
-        interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
-        patience = PATIENCE_AFTER_INTERRUPT if interrupted else PATIENCE
-        self._foreign.wait(patience)
-        self._sync(patience)
+
+def _restore_interrupt() -> None:
+    """CPython sets the exit status of Ctrl-C by how the last source text that it ran has ended.
+
+    The report's imports have run some, which would turn the status into 1.
+    """
+    with suppress(KeyboardInterrupt):
+        exec("raise KeyboardInterrupt")
 
 
 def _tell(text: str) -> None:
