@@ -7,10 +7,11 @@ Random sizes are tuned by launching alone, for at most 3 s on a GPU and 10 s on 
 (every size a power of two) are tuned by `tune`. On a CPU, where that would take too long, a third
 of the kernels are tuned online and run at round sizes, and the others use `tune`.
 
-The exhaustive search builds every variant of a kernel drawn from each family, and times it in
-every group shape. Kernel Tuner sweeps the same shapes of one kernel as `tune` is given, and both
-start from source that the driver has not seen. A whole run goes from `compile` to the last result,
-for `triad` at a round size, which tuning cannot improve; exit would also wait for a build that is under way.
+The exhaustive search builds every variant of a kernel drawn from each family, and times it in every
+group shape. Kernel Tuner sweeps the same shapes of one kernel as `tune` is given, and both start
+from source that the driver has not seen. A whole run goes from `compile` to the last result, for
+`triad` at a round size, which tuning cannot improve; exit would also wait for a build that is under
+way.
 """
 
 import itertools

@@ -81,9 +81,12 @@ def is_cliff(size: Shape, target: Target) -> bool:
     return group < _SMALLEST_GOOD_GROUP and items // group >= tolerable
 
 
-def is_awkward(size: Shape) -> bool:
-    """Whether a launch needs several groups, and only small ones divide it."""
-    return math.prod(size) > _COMMON_ITEMS and _dividing_group(size) < 2 * _SMALLEST_GOOD_GROUP
+def is_awkward(size: Shape, target: Target) -> bool:
+    """Whether the common group would serve a launch better than any that divides it."""
+    items, group = math.prod(size), _dividing_group(size)
+    if target.is_cpu and len(size) == 1 and items > 8 * _COMMON_ITEMS * target.compute_units:
+        return group != _COMMON_ITEMS  # PoCL would compile the kernel anew for each divisor.
+    return items > _COMMON_ITEMS and group < 2 * _SMALLEST_GOOD_GROUP
 
 
 def _dividing_group(size: Shape) -> int:

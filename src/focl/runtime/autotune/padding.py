@@ -16,8 +16,11 @@ def first_plan(call: Call) -> Plan:
     """How a kernel that cannot see its groups runs until something better is known."""
     site, kernel = call.site, call.site.kernel
     if first_plan not in site.memo:
-        local = tiling.common_group(site.size, kernel.engine.device.target)
-        site.memo[first_plan] = padded_plan(call, local) if tiling.is_awkward(site.size) else None
+        target = kernel.engine.device.target
+        awkward = tiling.is_awkward(site.size, target)
+        site.memo[first_plan] = awkward and padded_plan(
+            call, tiling.common_group(site.size, target)
+        )
     plan: Plan | None = site.memo[first_plan]
     return plan if plan and admits(plan, call) else plain_plan(call)
 
