@@ -45,7 +45,8 @@ def test_shared_memory_never_returns_to_the_pool(dev):
 
 @pytest.mark.parametrize("pooled", [False, True])
 def test_arrays_of_another_context(dev, inc, pooled):
-    queue = cl.CommandQueue(cl.Context([dev.cl]))
+    context = cl.Context([dev.cl])  # Intel's runtime needs a reference to it.
+    queue = cl.CommandQueue(context)
     pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(queue)) if pooled else None
     theirs = cla.to_device(queue, np.zeros(512, "f4"), allocator=pool)
     mine = focl.from_pyopencl(theirs)

@@ -72,7 +72,7 @@ def test_nothing_is_left_behind(fresh, monkeypatch, make):
 def test_a_program_goes_with_its_last_reference(dev):
     program, x = dev.compile(SOURCE), dev.zeros(64, "int32")
     program.inc[64](x)
-    kernel, array = weakref.ref(program.inc), weakref.ref(x._region.allocation)
+    kernel, array = weakref.ref(program.inc), weakref.ref(x.region.allocation)
     del x
     assert array() is None
     del program
@@ -82,7 +82,8 @@ def test_a_program_goes_with_its_last_reference(dev):
 
 
 def test_a_device_made_for_a_pyopencl_context_goes_too(dev):
-    queue = cl.CommandQueue(cl.Context([dev.cl]))
+    context = cl.Context([dev.cl])  # Intel's runtime needs a reference to it.
+    queue = cl.CommandQueue(context)
     device = weakref.ref(focl.from_pyopencl(queue).device)
     device().array([1, 2, 3])
     gc.collect()

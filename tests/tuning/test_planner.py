@@ -56,7 +56,7 @@ def test_each_call_takes_effect_once_while_it_tunes(dev, favour, tmp_path):
     assert (y.numpy() == 2 * launches * np.arange(N)).all()
     assert profile.kernels["add"].count == launches
     assert dev.memory.in_use <= in_use
-    assert dev.memory._scratch == 0
+    assert dev.engine.pool.scratch == 0
 
     (tuning,) = add.tunings
     assert "4 items side by side" in tuning.variant

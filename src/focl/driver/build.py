@@ -30,11 +30,12 @@ _REJECTIONS = {
 # What NVIDIA and Intel say of every clean build.
 _CHATTER = re.compile(
     r"^(.*is a kernel, so overriding noinline attribute.*|(Compilation|Linking|Device build)"
-    r' (started|done)|Options used by backend compiler.*|Kernel ["<].* vectorized.*|Done\.)$\n?',
+    r' (started|done)|Options used by backend compiler.*|Kernel ["<].* vectorized.*|Done\.'
+    r"|.*remark: \d+ instructions in function)$\n?",
     re.MULTILINE,
 )
-# PoCL renames built-in functions with macros, which catch kernels of the same name.
-_POCL_PREFIX = "_cl_"
+# PoCL renames built-in functions with macros, which catch anything else of the same name.
+_POCL_PREFIX = re.compile(r"\b_cl_")
 _NO_PARAMETERS = re.compile(r"(\b(?:__)?kernel\s[^;{}]{0,200}?\bvoid\s+\w+\s*)\(\s*(?:void\s*)?\)")
 
 
@@ -82,7 +83,7 @@ class Build:
         self.log = self._read_log(program)
         with translating("Listing a program's kernels"):
             names = filter(None, program.get_info(cl.program_info.KERNEL_NAMES).split(";"))
-        self.names = {name.removeprefix(_POCL_PREFIX): name for name in names}
+        self.names = {_POCL_PREFIX.sub("", name): name for name in names}
         self._twin = Build(context, padded, options, described=True) if padded else None
 
     def _read_log(self, program: Any) -> str:
@@ -147,7 +148,7 @@ class BuiltKernel:
     def declaration(self, index: int) -> Declaration:
         info, query = cl.kernel_arg_info, lib.clGetKernelArgInfo
         name, type_name = (
-            self._answer(query, index, what).rstrip(b"\0").decode()
+            _POCL_PREFIX.sub("", self._answer(query, index, what).rstrip(b"\0").decode())
             for what in (info.NAME, info.TYPE_NAME)
         )
         (space,) = self._ask("I", query, index, info.ADDRESS_QUALIFIER)

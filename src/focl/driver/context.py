@@ -10,6 +10,7 @@ from pyopencl import enqueue_map_buffer  # Bound now, so that `focl profile` lea
 from focl.driver import native
 from focl.driver.discovery import DeviceInfo
 from focl.driver.status import translating
+from focl.errors import DeviceError, OutOfMemoryError
 
 Buffer: TypeAlias = cl.Buffer
 RawQueue: TypeAlias = cl.CommandQueue
@@ -37,10 +38,15 @@ class Context:
 
     def allocate(self, nbytes: int) -> Buffer:
         """A buffer whose memory exists: running out shows here, not at first use."""
-        with translating("Allocating device memory"):
-            buffer = cl.Buffer(self.cl, cl.mem_flags.READ_WRITE, nbytes)
-        if self.info.discrete:
-            native.make_resident(self.errands.int_ptr, buffer.int_ptr)
+        try:
+            with translating("Allocating device memory"):
+                buffer = cl.Buffer(self.cl, cl.mem_flags.READ_WRITE, nbytes)
+            if self.info.discrete:
+                native.make_resident(self.errands.int_ptr, buffer.int_ptr)
+        except DeviceError as error:
+            if error.code == "OUT_OF_RESOURCES":  # The specification allows either code.
+                raise OutOfMemoryError(str(error)) from error
+            raise
         return buffer
 
     def pinned(self, nbytes: int) -> NDArray[np.uint8]:

@@ -7,7 +7,7 @@ from typing import Literal
 import pyopencl as cl
 
 from focl.driver.status import translating
-from focl.errors import DeviceError
+from focl.errors import DeviceError, Error
 
 DeviceType = Literal["gpu", "cpu", "accelerator"]
 
@@ -16,9 +16,9 @@ _LOADER_VARIABLES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES", "OPENCL_VENDOR_PATH
 _EMBEDDED_VERSION = "PoCL 3.0-rc2"
 
 INSTALL_ADVICE = (
-    "For a GPU, install its vendor's driver with OpenCL (NVIDIA's driver, AMD's ROCm runtime, "
-    "intel-opencl-icd). For the CPU, run `pip install pocl-binary-distribution` or install "
-    "your system's PoCL (Debian: pocl-opencl-icd)."
+    "For a GPU, install its vendor's driver with OpenCL 1.2 or later (NVIDIA's driver, AMD's ROCm "
+    "runtime, intel-opencl-icd). For the CPU, run `pip install pocl-binary-distribution` or "
+    "install your system's PoCL (Debian: pocl-opencl-icd)."
 )
 
 
@@ -107,15 +107,19 @@ def discover() -> list[DeviceInfo]:
     except cl.Error:  # The loader reports "no platform" as an error.
         return []
     # A driver named by two ICD files is loaded once, so it repeats the same handles.
-    devices = {device.int_ptr: device for platform in platforms for device in _offered(platform)}
-    return [describe(device) for device in devices.values()]
+    return list({info.cl.int_ptr: info for each in platforms for info in _offered(each)}.values())
 
 
-def _offered(platform: cl.Platform) -> list[cl.Device]:
+def _offered(platform: cl.Platform) -> list[DeviceInfo]:
     try:
-        return [device for device in platform.get_devices() if device.available]
-    except cl.Error:  # One broken driver must not hide the others.
+        return [describe(device) for device in platform.get_devices() if _is_usable(device)]
+    except (cl.Error, Error):  # One broken driver must not hide the others.
         return []
+
+
+def _is_usable(device: cl.Device) -> bool:
+    """Before OpenCL 1.2, as in Mesa's Clover, calls that focl needs are null pointers."""
+    return bool(device.available) and not device.version.startswith(("OpenCL 1.0", "OpenCL 1.1"))
 
 
 def pyopencl_choice(answers: str) -> cl.Device:

@@ -49,6 +49,14 @@ def is_user_event(event: cl.Event) -> bool:
         return bool(event.get_info(cl.event_info.COMMAND_TYPE) == cl.command_type.USER)
 
 
+def flush_queue_of(event: cl.Event) -> None:
+    """A wait for a command that its queue has not sent to the device may never end."""
+    with translating("Flushing a PyOpenCL queue"):
+        state = event.get_info(cl.event_info.COMMAND_EXECUTION_STATUS)
+        if state == cl.command_execution_status.QUEUED and (queue := event.command_queue):
+            queue.flush()
+
+
 def is_array(value: object) -> TypeGuard[RawArray]:
     module = sys.modules.get("pyopencl.array")
     return module is not None and isinstance(value, module.Array)

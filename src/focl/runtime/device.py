@@ -84,7 +84,7 @@ class Device:
 
     @property
     def memory(self) -> Memory:
-        return self.engine.memory
+        return Memory(self.engine.pool)
 
     @property
     def timings(self) -> Timings:
@@ -141,7 +141,7 @@ class Device:
         access: KernelAccess = "rw",
     ) -> Array:
         array = self.empty(shape, dtype, name=name, access=access)
-        on_device.fill(array._region, b"\0", array.name)
+        on_device.fill(array.region, b"\0", array.name)
         return array
 
     def full(
@@ -191,7 +191,7 @@ class Device:
 
     def queue(self, *, out_of_order: bool = False, name: str | None = None) -> Queue:
         """A new queue. A device that cannot reorder commands gives an in-order one."""
-        return self.engine.queue(name, out_of_order=bool(out_of_order))
+        return self.engine.queues.create(name, out_of_order=bool(out_of_order))
 
     def queue_pool(self, count: int, *, out_of_order: bool = False) -> QueuePool:
         if not isinstance(count, int) or count < 1:

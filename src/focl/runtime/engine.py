@@ -1,6 +1,5 @@
 """The running state of an open device: its lock, streams, memory and timings."""
 
-import itertools
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -9,11 +8,12 @@ from typing import TYPE_CHECKING
 
 from focl.driver import ecosystem, native
 from focl.driver.context import Context, RawEvent, RawQueue
-from focl.runtime.memory.pool import Memory
+from focl.runtime.memory.pool import Pool
 from focl.runtime.memory.region import Allocation, Block, Region
 from focl.runtime.memory.staging import Stager
 from focl.runtime.queues.fence import Fence, Gate
 from focl.runtime.queues.queue import Queue
+from focl.runtime.queues.roster import Roster
 from focl.runtime.queues.stream import Stream
 from focl.runtime.queues.timings import Timings
 from focl.runtime.queues.waiting import NEVER
@@ -29,7 +29,7 @@ class _Current(threading.local):
 
     def __init__(self, default: Queue) -> None:
         self.queues = [default]
-        self.stream = default._stream
+        self.stream = default.stream
 
 
 class Engine:
@@ -41,7 +41,7 @@ class Engine:
         self.lock: AbstractContextManager[object] = threading.RLock()
         self.forked = False
         self.timings = Timings(self.lock)
-        self.memory = Memory(self)
+        self.pool = Pool(self)
         self.stager = Stager(self)
         self.null = Region(Allocation(self, Block(None, 0), 0), 0, 0)
         self.null.make_pointer()
@@ -59,50 +59,15 @@ class Engine:
         self.poison = False
         """Whether new arrays are filled with 0xFF bytes, so that reading them unwritten shows."""
         self.precise_commands = 0
-        self.streams: list[Stream] = []
-        self._queues: weakref.WeakValueDictionary[Stream, Queue] = weakref.WeakValueDictionary()
-        self._numbers = itertools.count(1)
         self.host_stream = Stream(self, self.context.errands, "host")
         """Where user events and staged transfers belong. They complete in any order."""
         self.host_stream.out_of_order = True
-        self.default_queue = self._queue_of(self._add_stream(default or self.context.queue()))
-        self.default_queue._stream.name = "default"
-        if default is not None:
-            self.default_queue._stream.share()
-        self.current: _Current = _Current(self.default_queue)
+        self.queues = Roster(self, default)
+        self.current: _Current = _Current(self.queues.default)
 
-    def queue(self, name: str | None, *, out_of_order: bool) -> Queue:
-        """A new queue. It takes over the stream of a dropped one, whose work may still run."""
-        out_of_order = out_of_order and self.info.out_of_order
-        with self.lock:
-            spare = (
-                stream
-                for stream in self.streams
-                if stream not in self._queues and stream.out_of_order == out_of_order
-                if not stream.gates and not stream.shared
-            )
-            stream = next(spare, None)
-            stream = stream or self._add_stream(self.context.queue(out_of_order=out_of_order))
-            stream.name = f"queue {next(self._numbers)}" if name is None else str(name)
-            for each in self._queues:
-                each.fence.close()
-            self.expect_handovers()
-            return self._queue_of(stream)
-
-    def adopt(self, raw: RawQueue) -> Queue:
-        """The queue behind a PyOpenCL queue of this context."""
-        with self.lock:
-            stream = next((each for each in self.streams if each.raw == raw), None)
-            stream = stream or self._add_stream(raw)
-            stream.share()
-            return self._queue_of(stream)
-
-    def _add_stream(self, raw: RawQueue) -> Stream:
-        self.streams.append(Stream(self, raw, f"PyOpenCL queue {len(self.streams)}"))
-        return self.streams[-1]
-
-    def _queue_of(self, stream: Stream) -> Queue:
-        return self._queues.setdefault(stream, Queue(stream))
+    @property
+    def streams(self) -> Sequence[Stream]:
+        return self.queues.streams
 
     def gate(self, *, by_user: bool) -> Gate:
         return Gate(self.host_stream, native.user_event(self.context.cl.int_ptr), by_user=by_user)
@@ -110,6 +75,7 @@ class Engine:
     def fence_of(self, event: RawEvent) -> Fence:
         """A PyOpenCL event, behind which anything may lie."""
         self.host_stream.waiter.expect_anything()
+        ecosystem.flush_queue_of(event)
         handle = native.from_pyopencl(event)
         if ecosystem.is_user_event(event):
             return Gate(self.host_stream, handle, by_user=True)
@@ -122,10 +88,7 @@ class Engine:
     @property
     def gated(self) -> bool:
         """Whether some command may be waiting for a user event, so that a wait could hang."""
-        return any(stream.gated for stream in self.streams)
-
-    def gates(self) -> set[Gate]:
-        return {gate for stream in self.streams for gate in stream.gates}
+        return any(stream.gates.await_user for stream in self.streams)
 
     def sync(self, streams: Sequence[Stream], deadline: float = NEVER) -> None:
         for stream in streams:

@@ -5,12 +5,13 @@ from typing import overload
 
 from focl.driver import discovery, ecosystem
 from focl.driver.context import RawQueue
+from focl.driver.status import translating
 from focl.errors import ArgumentError
 from focl.runtime import lifecycle
-from focl.runtime.datatypes import describe
 from focl.runtime.device import Device
 from focl.runtime.engine import Engine
 from focl.runtime.memory.array import Array, adopt
+from focl.runtime.packing import describe
 from focl.runtime.queues.queue import Queue
 
 _joining = threading.Lock()
@@ -23,7 +24,7 @@ def from_pyopencl(value: ecosystem.RawArray) -> Array: ...
 def from_pyopencl(value: "RawQueue | ecosystem.RawArray") -> Queue | Array:
     """A focl queue or array that shares a PyOpenCL one. Its `.device` has the same context."""
     if isinstance(value, RawQueue):
-        return _engine_of(value).adopt(value)
+        return _engine_of(value).queues.adopt(value)
     if not ecosystem.is_array(value):
         raise ArgumentError(
             "from_pyopencl needs a CommandQueue or a pyopencl.array.Array, "
@@ -35,7 +36,7 @@ def from_pyopencl(value: "RawQueue | ecosystem.RawArray") -> Queue | Array:
 
 
 def _engine_of(queue: RawQueue) -> Engine:
-    with _joining:
+    with _joining, translating("Querying a PyOpenCL queue"):
         for engine in list(lifecycle.engines):
             if engine.context.cl == queue.context and engine.info.cl == queue.device:
                 return engine

@@ -57,12 +57,12 @@ def _finish_work() -> None:
 
 
 def _finish(engine: Engine) -> None:
-    for gate in engine.gates():
+    for gate in {gate for stream in engine.streams for gate in list(stream.gates)}:
         if gate.by_user and not gate.is_open:
             gate.open()
     # Whoever has given up on a wait does not want to sit through it at exit.
     interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
-    if not interrupted and not any(stream.waiter.interrupted for stream in engine.streams):
+    if not interrupted and not any(stream.waiter.given_up for stream in engine.streams):
         engine.stager.finish()
         for stream in engine.streams:
             stream.drain()

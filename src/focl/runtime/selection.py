@@ -3,7 +3,7 @@
 import os
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal
 
 from focl.config.settings import settings
@@ -37,6 +37,8 @@ def devices(
         raise ArgumentError(f"A device type is one of {', '.join(_TYPES)}; got {type!r}.")
     if sort_by is not None and sort_by not in _SORT_KEYS:
         raise ArgumentError(f"sort_by is one of {', '.join(_SORT_KEYS)}; got {sort_by!r}.")
+    if not isinstance(extensions, Collection | None):
+        raise ArgumentError(f"extensions is a list of names, got {extensions!r}.")
     needed = set(extensions.split() if isinstance(extensions, str) else extensions or ())
     chosen = [
         each

@@ -14,8 +14,8 @@ from focl.runtime.autotune.scratch import Scratch, spare, written_places
 from focl.runtime.kernels.entry import Entry
 from focl.runtime.kernels.geometry import round_up
 from focl.runtime.memory import on_device, transfer
+from focl.runtime.memory.host import Bytes
 from focl.runtime.memory.region import Region
-from focl.runtime.memory.staging import Bytes
 from focl.tuning.tiling import Box
 from focl.units import MiB
 

@@ -45,7 +45,7 @@ class Scratch:
         for _, copy in self._copies:
             copy.free()
         self.values = ()
-        self._call.stream.engine.memory._take_back()
+        self._call.stream.engine.pool.take_back()
 
 
 @contextmanager
@@ -61,7 +61,7 @@ def scratch_copy(call: Call) -> Iterator[Scratch]:
 
 
 def spare(engine: "Engine", nbytes: int) -> Region:
-    if region := engine.memory._try_scratch(nbytes):
+    if region := engine.pool.try_scratch(nbytes):
         return region
     raise OutOfMemoryError(
         f"Tuning needs a scratch copy of {format_bytes(nbytes)}, and {engine.info.name} has too "

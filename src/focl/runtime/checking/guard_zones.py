@@ -44,7 +44,7 @@ class GuardZones:
         self._copies: list[_Copy] = []
         values = list(call.values)
         for hull, indices in _overlapping(call):
-            if scratch := call.stream.engine.memory._try_scratch(hull.nbytes + 2 * ZONE):
+            if scratch := call.stream.engine.pool.try_scratch(hull.nbytes + 2 * ZONE):
                 self._copies.append(copy := _Copy(hull, indices, scratch))
                 on_device.copy(hull, copy.of(hull), "")
                 for zone in copy.zones.values():

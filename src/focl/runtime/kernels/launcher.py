@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from focl.driver.native import NULL
 from focl.errors import ArgumentError
-from focl.runtime.datatypes import BOUNDS
 from focl.runtime.kernels.parameters import MISSING, Number, Parameter, Pointer
 from focl.runtime.memory.array import Array
+from focl.runtime.packing import BOUNDS
 
 if TYPE_CHECKING:
     from focl.runtime.kernels.kernel import Kernel
@@ -117,7 +117,7 @@ def _conversion(index: int, parameter: Parameter) -> str:
             f"type({value}) is Array and {value}._dtype is parameter{index}.accepted"
             f" and {value}._access != {forbidden!r}"
         )
-        return f"{value} = {value}._region if {usual} else {general}"
+        return f"{value} = {value}.region if {usual} else {general}"
     return f"{value} = {general}"
 
 

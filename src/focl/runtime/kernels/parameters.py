@@ -10,12 +10,12 @@ import numpy as np
 from focl.driver import ecosystem, native
 from focl.driver.build import Declaration
 from focl.errors import ArgumentError
-from focl.runtime import datatypes
-from focl.runtime.datatypes import CType, DType, MismatchError, describe
+from focl.runtime.datatypes import CType, DType, layout_difference
 from focl.runtime.memory import sharing
 from focl.runtime.memory.array import Array, adopt
 from focl.runtime.memory.host import spell
 from focl.runtime.memory.region import Region
+from focl.runtime.packing import MismatchError, describe, pack, to_number
 from focl.units import format_bytes
 
 if TYPE_CHECKING:
@@ -68,12 +68,12 @@ class Parameter:
             raise mismatch.of(self.subject) from None
 
     def _convert(self, argument: Any) -> Value:
-        return datatypes.pack(argument, self.slot.ctype)
+        return pack(argument, self.slot.ctype)
 
 
 class Number(Parameter):
     def _convert(self, argument: Any) -> Value:
-        return datatypes.to_number(argument, self.slot.ctype.dtype)
+        return to_number(argument, self.slot.ctype.dtype)
 
 
 class LocalPointer(Parameter):
@@ -136,7 +136,7 @@ class Pointer(MemoryParameter):
             self._check_constant_size(argument)
         elif whatever_shape:
             self.accepted = argument.dtype
-        return argument._region
+        return argument.region
 
     def _adopt(self, argument: Any) -> Array:
         if ecosystem.is_array(argument):
@@ -164,7 +164,7 @@ class Pointer(MemoryParameter):
         """Returns whether the dtype alone decided, and not the shape as well."""
         ctype, given = self.slot.ctype, array.dtype
         wanted = ctype.dtype
-        if not wanted.itemsize or not (difference := datatypes.layout_difference(given, wanted)):
+        if not wanted.itemsize or not (difference := layout_difference(given, wanted)):
             return True
         if wanted.names:
             raise MismatchError(
@@ -197,16 +197,14 @@ class Pointer(MemoryParameter):
 
 def is_object(declaration: Declaration) -> bool:
     """Whether the parameter is an image or a sampler, which have no layout."""
-    return declaration.type_name == "sampler_t" or bool(
-        re.fullmatch(r"image\dd\w*_t", declaration.type_name)
-    )
+    return bool(re.search(r"\b(sampler|image\dd\w*)_t$", declaration.type_name))
 
 
 def parameter_for(engine: "Engine", kernel: str, index: int, slot: Slot) -> Parameter:
     declaration, dtype = slot.declaration, slot.ctype.dtype
     kind: type[Parameter] = Pointer
     if is_object(declaration):
-        kind = Sampler if declaration.type_name == "sampler_t" else Image
+        kind = Sampler if declaration.type_name.endswith("sampler_t") else Image
     elif declaration.space == "local":
         kind = LocalPointer
     elif declaration.space == "private":

@@ -96,7 +96,7 @@ class Unaligned:
             if view.pointer is None:
                 self._refuse_overlap(call, index, writes)
                 if (key := (view.allocation, view.start, view.nbytes)) not in copies:
-                    copies[key] = kernel.engine.memory._allocate(view.nbytes, "an aligned copy")
+                    copies[key] = kernel.engine.pool.allocate(view.nbytes, "an aligned copy")
                     on_device.copy(view, copies[key], view.block.name)
                 values[index] = copies[key]
                 results += [(copies[key], view)] * writes

@@ -1,5 +1,6 @@
 """Programs as users see them."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from focl.errors import ArgumentError
@@ -37,8 +38,8 @@ class Program:
 
     def dtype(self, name: str) -> DType:
         """The dtype of a struct or typedef, as this device lays it out."""
-        dtype = self._module.types([name])[name].dtype
-        if not dtype.itemsize:
+        is_name = isinstance(name, str) and re.fullmatch(r"[\w ]+", name)
+        if not is_name or not (dtype := self._module.types([name])[name].dtype).itemsize:
             raise ArgumentError(f"The program has no type {name!r} with a known size.")
         return dtype
 
@@ -61,7 +62,7 @@ class Program:
         return tune_threshold(self._module, name, below, above, sizes)
 
     def __getitem__(self, name: str) -> Kernel:
-        if name not in self:
+        if not isinstance(name, str) or name not in self._module.build.names:
             known = ", ".join(self) or "none"
             raise UnknownKernelError(f"The program has no kernel {name!r}. It has: {known}.")
         return self._module.kernel(name)

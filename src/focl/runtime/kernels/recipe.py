@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +32,8 @@ class Recipe(NamedTuple):
         """Take -D and -I out of the options: the analysis must see what the compiler sees."""
         if not isinstance(defines or {}, Mapping):
             raise ArgumentError(f"defines maps names to values, as in {{'N': 4}}; got {defines!r}.")
+        if not isinstance(include_dirs, Iterable | os.PathLike):
+            raise ArgumentError(f"include_dirs is a list of folders, got {include_dirs!r}.")
         macros = dict(defines or {})
         folders = [include_dirs] if isinstance(include_dirs, str | os.PathLike) else [*include_dirs]
         others = []

@@ -1,7 +1,7 @@
 """A kernel at one launch size: where its launcher, its planner and the queue meet."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -13,7 +13,8 @@ from focl.runtime.kernels import geometry
 from focl.runtime.kernels.entry import Entry
 from focl.runtime.kernels.launcher import bind
 from focl.runtime.kernels.parameters import Value
-from focl.runtime.queues.stream import WINDOW, Stream
+from focl.runtime.queues.channel import WINDOW
+from focl.runtime.queues.stream import Stream
 from focl.runtime.queues.timings import Reader, submitted
 from focl.tuning.tiling import Box, Shape
 from focl.units import format_bytes
@@ -156,7 +157,9 @@ class Site:
             self._check_local_memory(values)
         required, target = kernel.required_group, kernel.engine.device.target
         group = geometry.group_shape(kernel.name, local, self.size, required, target)
-        return Call(self, stream, values, group, local, aligned)
+        # A list could change before the launcher meets it again.
+        spelling = local if local is None or isinstance(local, Hashable) else group
+        return Call(self, stream, values, group, spelling, aligned)
 
     def has_local(self, local: Any) -> bool:
         return (

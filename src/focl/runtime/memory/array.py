@@ -9,11 +9,12 @@ from numpy.typing import DTypeLike
 from focl.driver import ecosystem
 from focl.errors import ArgumentError
 from focl.profiling.records import Command
-from focl.runtime.datatypes import CType, DType, MismatchError, device_dtype, pack
+from focl.runtime.datatypes import CType, DType, device_dtype
 from focl.runtime.memory import host, on_device, shapes, sharing, transfer
 from focl.runtime.memory.host import HostArray
 from focl.runtime.memory.region import Region
 from focl.runtime.memory.shapes import Shape, ShapeLike
+from focl.runtime.packing import MismatchError, pack
 from focl.runtime.queues.events import Event
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ UNNAMED = "(unnamed)"
 class Array:
     """Contiguous elements on a device, in C order. Make one with `dev.array` or `dev.empty`."""
 
-    __slots__ = ("__weakref__", "_access", "_dtype", "_name", "_owner", "_region", "_shape")
+    __slots__ = ("__weakref__", "_access", "_dtype", "_name", "_owner", "_shape", "region")
 
     def __init__(
         self,
@@ -38,7 +39,7 @@ class Array:
         access: KernelAccess,
         owner: bool = False,
     ) -> None:
-        self._region = region
+        self.region = region
         self._shape = shape
         self._dtype = dtype
         self._name = name
@@ -77,7 +78,7 @@ class Array:
 
     @property
     def device(self) -> "Device":
-        return self._region.allocation.engine.device
+        return self.region.allocation.engine.device
 
     @property
     def cl(self) -> ecosystem.RawArray:
@@ -155,8 +156,8 @@ class Array:
     def free(self) -> None:
         """Give up the memory now, views included. Freeing a view leaves its parent as it is."""
         if self._owner:
-            self._region.free()
-        self._region = self._region.allocation.engine.freed
+            self.region.free()
+        self.region = self.region.allocation.engine.freed
 
     def reshape(self, *shape: ShapeLike) -> "Array":
         """A view with another shape. One extent may be -1."""
@@ -185,10 +186,10 @@ class Array:
             shape = (*shape[:-1], row // new.itemsize)
         if self._live().start % new.base.alignment:
             raise ArgumentError(
-                f"This view starts at byte {self._region.start}, where {new} would be misaligned. "
+                f"This view starts at byte {self.region.start}, where {new} would be misaligned. "
                 "Take a copy() first."
             )
-        return Array(self._region, shape + new.shape, new.base, self._name, access)
+        return Array(self.region, shape + new.shape, new.base, self._name, access)
 
     def __getitem__(self, index: Any) -> Any:
         """A view of a contiguous slice, or the value of one element."""
@@ -216,9 +217,9 @@ class Array:
         return Array(region, shape, self._dtype, self._name, self._access)
 
     def _live(self) -> Region:
-        if self._region.allocation.block is None:
+        if self.region.allocation.block is None:
             raise ArgumentError(f"The array {self._name} was freed, and can no longer be used.")
-        return self._region
+        return self.region
 
     def __len__(self) -> int:
         if not self._shape:
@@ -232,7 +233,7 @@ class Array:
         raise ArgumentError("A focl array cannot be pickled. Use .numpy(), or .copy() for a copy.")
 
     def __repr__(self) -> str:
-        where = "freed" if self._region.allocation.block is None else f"on {self.device.name}"
+        where = "freed" if self.region.allocation.block is None else f"on {self.device.name}"
         return f"<focl.Array {self._name} {self._shape} {self._dtype}, {where}>"
 
 
@@ -248,7 +249,7 @@ def allocate(
     name = str(name) if name else UNNAMED
     if access != "rw":
         checked_access(access)
-    region = engine.memory._allocate(math.prod(shape) * dtype.itemsize, name)
+    region = engine.pool.allocate(math.prod(shape) * dtype.itemsize, name)
     if engine.poison:
         on_device.fill(region, b"\xff", "")
     if dtype.shape:
@@ -266,7 +267,7 @@ def swap(first: Array, second: Array) -> None:
         raise ArgumentError(
             f"swap needs arrays of one shape, dtype and device; got {first!r} and {second!r}."
         )
-    first._region, second._region = other, one
+    first.region, second.region = other, one
     first._owner, second._owner = second._owner, first._owner
 
 

@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from focl.errors import ArgumentError, Error
-from focl.runtime.datatypes import DType, describe, device_dtype
+from focl.runtime.datatypes import DType, device_dtype
 from focl.runtime.memory.shapes import Shape, same_layout
+from focl.runtime.packing import describe
 
 HostArray = NDArray[Any]
+Bytes = NDArray[np.uint8]
 
 
 def convert(data: Any, dtype: DType | None = None) -> HostArray:

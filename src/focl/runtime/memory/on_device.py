@@ -71,7 +71,7 @@ def copy(source: Region, target: Region, name: str) -> None:
         accesses = ((source, False), (target, True))
         stream.submit(Command("copy", name, source.nbytes), accesses, (step,))
     elif source.start != target.start:  # OpenCL refuses to copy between overlapping ranges.
-        aside = engine.memory._allocate(source.nbytes, f"a copy of {name}")
+        aside = engine.pool.allocate(source.nbytes, f"a copy of {name}")
         copy(source, aside, "")
         copy(aside, target, name)
 

@@ -1,10 +1,12 @@
 """A device's memory pool."""
 
 import contextlib
+import gc
 import logging
-import operator
 from collections import defaultdict, deque
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from focl.errors import ArgumentError, OutOfMemoryError
 from focl.runtime.memory.region import Allocation, Block, Region
@@ -23,120 +25,151 @@ _ARRAYS_LISTED = 5
 
 def capacity_for(nbytes: int) -> int:
     """Round up to four significant bits, which wastes at most an eighth."""
-    dropped = max(nbytes.bit_length() - 4, 0)
+    dropped = (nbytes >> 4).bit_length()
     return -(-nbytes >> dropped) << dropped
 
 
 class Memory:
     """`dev.memory`: the bytes that a device's arrays hold, and a cache of those they have held."""
 
+    __slots__ = ("_pool",)
+
+    def __init__(self, pool: "Pool") -> None:
+        self._pool = pool
+
+    @property
+    def in_use(self) -> int:
+        self._pool.take_back()
+        return self._pool.in_use
+
+    @property
+    def cached(self) -> int:
+        self._pool.take_back()
+        return self._pool.cached
+
+    @property
+    def peak(self) -> int:
+        return self._pool.peak
+
+    @property
+    def limit(self) -> int | None:
+        """The most bytes to take from the device, cached ones included. None allows all it has."""
+        return self._pool.limit
+
+    @limit.setter
+    def limit(self, nbytes: int | None) -> None:
+        if nbytes is not None and not (isinstance(nbytes, int | np.integer) and nbytes >= 0):
+            raise ArgumentError(f"A memory limit is a whole number of bytes, got {nbytes!r}.")
+        self._pool.limit = None if nbytes is None else int(nbytes)
+        if self._pool.room < 0:
+            self.trim()
+
+    def trim(self) -> None:
+        """Give the cache back to the driver."""
+        self._pool.trim()
+
+    def __repr__(self) -> str:
+        figures = {"in use": self.in_use, "peak": self.peak, "cached": self.cached}
+        return ", ".join(f"{format_bytes(nbytes)} {what}" for what, nbytes in figures.items())
+
+
+class Pool:
     def __init__(self, engine: "Engine") -> None:
         self._engine = engine
-        self._in_use = self._cached = self._scratch = self._peak = 0
-        self._limit: int | None = None
+        self.in_use = self.cached = self.scratch = self.peak = 0
+        self.limit: int | None = None
         self._lent: set[Block] = set()
         self._spare: defaultdict[int, deque[Block]] = defaultdict(deque)
         # Finalisers run at any moment, even inside this class, so they only leave blocks here.
         self._returned: deque[Block] = deque()
 
     @property
-    def in_use(self) -> int:
-        with self._engine.lock:
-            self._take_back()
-            return self._in_use
+    def ceiling(self) -> int:
+        total = self._engine.info.memory
+        return total if self.limit is None else min(self.limit, total)
 
     @property
-    def cached(self) -> int:
-        with self._engine.lock:
-            self._take_back()
-            return self._cached
+    def room(self) -> int:
+        """Scratch memory does not count: it must never be why an array is refused."""
+        return self.ceiling - self.in_use - self.cached
 
-    @property
-    def peak(self) -> int:
-        return self._peak
-
-    @property
-    def limit(self) -> int | None:
-        """The most bytes to take from the device, cached ones included. None allows all it has."""
-        return self._limit
-
-    @limit.setter
-    def limit(self, nbytes: int | None) -> None:
-        if nbytes is not None and not (hasattr(nbytes, "__index__") and nbytes >= 0):
-            raise ArgumentError(f"A memory limit is a whole number of bytes, got {nbytes!r}.")
-        self._limit = None if nbytes is None else operator.index(nbytes)
-        if self._room() < 0:
-            self.trim()
-
-    def trim(self) -> None:
-        """Give the cache back to the driver."""
-        with self._engine.lock:
-            self._take_back()
-            self._spare.clear()
-            self._cached = 0
-
-    def __repr__(self) -> str:
-        figures = {"in use": self.in_use, "peak": self.peak, "cached": self.cached}
-        return ", ".join(f"{format_bytes(nbytes)} {what}" for what, nbytes in figures.items())
-
-    def _allocate(self, nbytes: int, name: str) -> Region:
+    def allocate(self, nbytes: int, name: str) -> Region:
         with self._engine.lock:
             try:
-                return self._lend(self._obtain(nbytes), nbytes, name)
+                return self._lend(self._obtain(capacity_for(nbytes)), nbytes, name)
             except OutOfMemoryError:
                 self.trim()
-        # The driver frees a buffer only after the commands that use it.
-        for stream in self._engine.streams:
-            if not stream.gated:
-                stream.drain()
-        with self._engine.lock:
-            for capacity in (capacity_for(nbytes), nbytes):
-                with contextlib.suppress(OutOfMemoryError):
-                    return self._lend(self._create(capacity), nbytes, name)
-            raise OutOfMemoryError(self._explain(nbytes, name))
+        return self._allocate_in_need(nbytes, name)
 
-    def _try_scratch(self, nbytes: int) -> Region | None:
+    def try_scratch(self, nbytes: int) -> Region | None:
         """Memory for focl's own use, outside the user's figures, if there is plenty to spare."""
         with self._engine.lock, contextlib.suppress(OutOfMemoryError):
-            self._take_back()
-            if 2 * nbytes <= self._room():
+            self._sort_returns()
+            if 2 * nbytes <= self.room - self.scratch:
                 block = self._create(nbytes)
-                self._scratch += nbytes
+                self.scratch += nbytes
                 return self._region_of(block, nbytes)
         return None
 
-    def _obtain(self, nbytes: int) -> Block:
-        self._take_back()
-        capacity = capacity_for(nbytes)
+    def take_back(self) -> None:
+        """Account for the blocks that have been freed."""
+        with self._engine.lock:
+            self._sort_returns()
+
+    def trim(self) -> None:
+        with self._engine.lock:
+            self._sort_returns()
+            self._spare.clear()
+            self.cached = 0
+
+    def _obtain(self, capacity: int) -> Block:
+        if self._returned:
+            self._sort_returns()
         if spare := self._spare.get(capacity):
             stream = self._engine.current.stream
             for _ in range(min(len(spare), _BLOCKS_TRIED)):
                 if _is_free_for(spare[-1], stream):
-                    self._cached -= capacity
+                    self.cached -= capacity
                     return spare.pop()
                 spare.rotate()
-        if self._cached > max(self._peak, _ALWAYS_CACHED):
+        if self.cached > max(self.peak, _ALWAYS_CACHED):
             self.trim()
         return self._create(capacity)
 
+    def _allocate_in_need(self, nbytes: int, name: str) -> Region:
+        """Try ever slower ways to make room, and do without the rounding if that helps."""
+        for make_room in (self._finish_work, gc.collect):
+            make_room()
+            with self._engine.lock:
+                self.trim()
+                for capacity in (capacity_for(nbytes), nbytes):
+                    with contextlib.suppress(OutOfMemoryError):
+                        return self._lend(self._create(capacity), nbytes, name)
+        with self._engine.lock:
+            raise OutOfMemoryError(self._explain(nbytes, name))
+
+    def _finish_work(self) -> None:
+        """The driver frees a buffer only after the commands that use it."""
+        for stream in self._engine.streams:
+            if not stream.gates.await_user:
+                stream.drain()
+
     def _create(self, capacity: int) -> Block:
-        if capacity > self._room():
+        if capacity > self.room:
             raise OutOfMemoryError
         _log.debug("allocating %d bytes on %s", capacity, self._engine.info.name)
         return Block(self._engine.context.allocate(capacity) if capacity else None, capacity)
 
-    def _room(self) -> int:
-        return self._ceiling() - self._in_use - self._cached - self._scratch
-
-    def _ceiling(self) -> int:
-        total = self._engine.info.memory
-        return total if self._limit is None else min(self._limit, total)
-
     def _lend(self, block: Block, nbytes: int, name: str) -> Region:
         block.name = name
         self._lent.add(block)
-        self._account(block.capacity)
-        return self._region_of(block, nbytes)
+        self.in_use += block.capacity
+        if self.in_use > self.peak:
+            self.peak = self.in_use
+        region = self._region_of(block, nbytes)
+        for observer in self._engine.timings.observers:
+            observer.memory(self.in_use)
+        return region
 
     def _region_of(self, block: Block, nbytes: int) -> Region:
         allocation = Allocation(self._engine, block, nbytes, self._returned.append)
@@ -148,30 +181,25 @@ class Memory:
                 region.read_at = region.written_at = fence
         return region
 
-    def _take_back(self) -> None:
+    def _sort_returns(self) -> None:
         while self._returned:
             block = self._returned.popleft()
             if block not in self._lent:
-                self._scratch -= block.capacity
+                self.scratch -= block.capacity
                 continue
             self._lent.remove(block)
-            self._account(-block.capacity)
+            self.in_use -= block.capacity
             if block.reusable:
                 self._spare[block.capacity].append(block)
-                self._cached += block.capacity
-
-    def _account(self, change: int) -> None:
-        self._in_use += change
-        if self._in_use > self._peak:
-            self._peak = self._in_use
-        for observer in self._engine.timings.observers:
-            observer.memory(self._in_use)
+                self.cached += block.capacity
+            for observer in self._engine.timings.observers:
+                observer.memory(self.in_use)
 
     def _explain(self, nbytes: int, name: str) -> str:
         info = self._engine.info
         message = (
             f"Cannot allocate {_amount(nbytes)} for {name} on {info.name}: "
-            f"{_amount(self._in_use)} are in use, and the limit is {_amount(self._ceiling())}."
+            f"{_amount(self.in_use)} are in use, and the limit is {_amount(self.ceiling)}."
         )
         if nbytes > info.max_allocation:
             message += f" One array may have {_amount(info.max_allocation)}."

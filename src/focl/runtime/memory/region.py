@@ -18,8 +18,10 @@ _VIEWS_KEPT = 64
 class Block:
     """One buffer of the driver's. Its hazards outlive each array that the pool puts in it."""
 
-    def __init__(self, buffer: context.Buffer | None, capacity: int) -> None:
+    def __init__(self, buffer: context.Buffer | None, capacity: int, aligned: bool = True) -> None:
         self.buffer = buffer
+        self.aligned = aligned
+        """False for a PyOpenCL buffer that lies in the user's own host memory."""
         self.capacity = capacity
         self.handle: int = 0 if buffer is None else buffer.int_ptr
         self.pointer = native.handle_bytes(self.handle)
@@ -112,10 +114,10 @@ class Region:
         if buffer is None or not self.nbytes:
             self.pointer, self.aligned = native.handle_bytes(0), True
         elif self.nbytes == self.allocation.nbytes:
-            self.pointer, self.aligned = self.block.pointer, True
+            self.pointer, self.aligned = self.block.pointer, self.block.aligned
         elif self.start % self.allocation.engine.info.alignment == 0:
             self.view = context.sub_buffer(buffer, self.start, self.stop)
-            self.pointer, self.aligned = native.handle_bytes(self.view.int_ptr), True
+            self.pointer, self.aligned = native.handle_bytes(self.view.int_ptr), self.block.aligned
             if len(views := self.block.views) >= _VIEWS_KEPT:
                 views.clear()
             views[self.start, self.nbytes] = self.view, self.pointer

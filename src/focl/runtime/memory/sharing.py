@@ -40,9 +40,15 @@ def adopt_array(engine: "Engine", array: ecosystem.RawArray) -> Region:
         allocation = engine.shared_memory.get(place.root.int_ptr)
         if allocation is None or allocation.block is None:
             root = ecosystem.locate(place.root)
-            allocation = Allocation(engine, Block(place.root, root.nbytes), root.nbytes)
+            allocation = Allocation(
+                engine, Block(place.root, root.nbytes, root.aligned), root.nbytes
+            )
             engine.shared_memory[place.root.int_ptr] = allocation
-        guest = engine.current.stream if array.queue is None else engine.adopt(array.queue)._stream
+        guest = (
+            engine.current.stream
+            if array.queue is None
+            else engine.queues.adopt(array.queue).stream
+        )
         guest.follow([engine.fence_of(event) for event in array.events])
         _admit(guest, allocation)
     return _region_in(allocation, place, array.offset, array.nbytes)
@@ -70,7 +76,6 @@ def _region_in(
     allocation.sliced = True
     region = Region(allocation, place.offset + offset, nbytes)
     region.make_pointer()
-    region.aligned &= place.aligned
     return region
 
 

@@ -4,59 +4,26 @@ A driver moves such memory through pinned buffers on one thread, at that core's 
 several threads do, each through a pinned chunk of its own.
 """
 
-import contextlib
 import functools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from queue import Empty, SimpleQueue
-from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from focl.driver import context, native
-from focl.errors import Error
-from focl.profiling.records import Command
-from focl.runtime.memory.host import HostArray
-from focl.runtime.memory.region import Region
+from focl.driver import context
+from focl.runtime.memory.host import Bytes, HostArray
+from focl.runtime.memory.staged_job import Job
 from focl.runtime.queues.stream import Stream
-from focl.runtime.queues.timings import Reader, submitted
 from focl.units import MiB
 
 if TYPE_CHECKING:
     from focl.runtime.engine import Engine
 
-Bytes = NDArray[np.uint8]
-
 _MOST_THREADS = 12
 _FEWEST_THREADS = 3
 _IDLE_SECONDS = 10
-
-
-class Job:
-    """One staged transfer. Its gate opens when the last chunk has arrived."""
-
-    def __init__(
-        self, command: Command, region: Region, host: HostArray, after: Sequence[native.EventHandle]
-    ) -> None:
-        engine: Engine = region.allocation.engine
-        self.command = command
-        self.host = host.ravel().view(np.uint8)
-        self.after = after
-        self.start = region.start
-        self.block = region.block  # Keeps the buffer, should the array be freed.
-        self.gate = engine.gate(by_user=False)
-        self.readers: list[Reader] = engine.timings.announce(command)
-        self.stream = engine.current.stream
-        self.submission = submitted(command, self.stream.name, perf_counter_ns())
-        self.chunks = iter(range(0, host.nbytes, engine.stager.chunk))
-        self.first: native.EventHandle | None = None
-        self.failure: Exception | None = None
-        self.queue = self.workers = 0
-        self.done = threading.Event()
 
 
 class Stager:
@@ -76,7 +43,7 @@ class Stager:
         self._lock = threading.Lock()
 
     @functools.cached_property
-    def _queue(self) -> context.RawQueue:
+    def queue(self) -> context.RawQueue:
         return self._engine.context.queue()
 
     def suits(self, host: HostArray) -> bool:
@@ -86,8 +53,6 @@ class Stager:
         return self.patience <= 0
 
     def start(self, job: Job) -> None:
-        """Call under the device's lock."""
-        job.queue = self._queue.int_ptr
         with self._lock:
             self._running.add(job)
             if job.after:
@@ -110,17 +75,14 @@ class Stager:
 
     def _release(self, job: Job) -> None:
         try:
-            for event in job.after:
-                native.wait(event)
-            if job.readers:
-                job.first = native.marker(job.queue)
+            job.await_turn()
             self._hand_out(job)
         except Exception as error:
             job.failure = error
             self._conclude(job)
 
     def _hand_out(self, job: Job) -> None:
-        chunks = -(-job.host.size // self.chunk)
+        chunks = len(job.chunks)
         with self._lock:
             job.workers = min(self.threads, chunks)
             while self._awake < min(self.threads, chunks * len(self._running)):
@@ -146,41 +108,18 @@ class Stager:
                         return
 
     def _help_with(self, job: Job, slot: Bytes) -> None:
-        try:
-            for offset in job.chunks:
-                self._move(job, offset, slot)
-        except Exception as error:
-            job.failure = error
+        job.move_chunks(slot)
         with self._lock:
             job.workers -= 1
             if job.workers:
                 return
         self._conclude(job)
 
-    def _move(self, job: Job, offset: int, slot: Bytes) -> None:
-        piece = job.host[offset : offset + slot.size]
-        slot = slot[: piece.size]
-        uploading = job.command.kind == "write"
-        if uploading:
-            np.copyto(slot, piece)
-        make_step = native.write if uploading else native.read
-        step = make_step(job.block.handle, job.start + offset, slot)
-        native.wait(native.enqueue(step, job.queue, f"The {job.command.kind}"))
-        if not uploading:
-            np.copyto(piece, slot)
-
     def _conclude(self, job: Job) -> None:
-        with contextlib.suppress(Error):  # A lost time must not lose the transfer.
-            if job.first is not None:
-                last = native.marker(job.queue)
-                native.wait(last)
-                events = map(native.to_pyopencl, (job.first, last))
-                self._engine.timings.watch(job.readers, job.submission, *events)
         try:
-            job.gate.open(job.failure)
+            job.conclude()
         finally:
             self._running.discard(job)
-            job.done.set()
 
 
 def _spawn(work: Callable[[Any], None], argument: object) -> None:

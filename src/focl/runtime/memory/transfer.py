@@ -4,7 +4,7 @@ from focl.driver import context, native
 from focl.profiling.records import Command, Kind
 from focl.runtime.memory.host import HostArray
 from focl.runtime.memory.region import Region
-from focl.runtime.memory.staging import Job
+from focl.runtime.memory.staged_job import Job
 from focl.runtime.queues.fence import Fence
 from focl.runtime.queues.stream import Accesses, Stream
 from focl.units import KiB

@@ -13,7 +13,7 @@ class Event:
     """A point in a queue, which the host or another queue can wait for."""
 
     def __init__(self, fence: Fence) -> None:
-        self._fence = fence
+        self.fence = fence
         self._handle = fence.event
 
     @property
@@ -22,7 +22,7 @@ class Event:
 
     @property
     def done(self) -> bool:
-        with self._fence.stream.engine.lock:
+        with self.fence.stream.engine.lock:
             return native.is_complete(self._handle)
 
     def wait(self, timeout: float | None = None) -> None:
@@ -30,8 +30,8 @@ class Event:
         wait(self, timeout=timeout)
 
     def _wait(self, deadline: float) -> None:
-        self._fence.wait(deadline)
-        self._fence.stream.conclude()
+        self.fence.wait(deadline)
+        self.fence.stream.conclude()
 
 
 class UserEvent(Event):

@@ -1,5 +1,6 @@
 """Points in a queue that cost nothing until something has to wait for one."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from focl.driver import native
@@ -35,6 +36,7 @@ class Fence:
         return self.event
 
     def is_reached(self) -> bool:
+        """Closes the fence, as there is no other way to ask."""
         if (event := self.close()) is not None and native.is_complete(event):
             self.event = None
         return self.event is None
@@ -87,3 +89,27 @@ class Gate(Fence):
         failure, self.failure = self.failure, None
         if failure:
             raise failure
+
+
+class Gates(set[Gate]):
+    """The gates that a stream's commands may be waiting for. Change it under the device's lock."""
+
+    @staticmethod
+    def ahead_of(fences: Collection[Fence]) -> set[Gate]:
+        """Those that may hold up any of `fences`."""
+        gates = {fence for fence in fences if isinstance(fence, Gate)}
+        return gates.union(*(fence.stream.gates for fence in fences))
+
+    @property
+    def await_user(self) -> bool:
+        """Whether one is an unfinished user event, so that a wait could hang."""
+        return any(gate.by_user and not gate.is_open for gate in list(self))
+
+    def forget_passed(self) -> None:
+        self.difference_update([gate for gate in self if gate.is_open and not gate.failure])
+
+    def raise_failure(self) -> None:
+        """Forget the open gates, stopping to raise the failure of any."""
+        for gate in [gate for gate in self if gate.is_open]:
+            self.remove(gate)
+            gate.raise_failure()

@@ -19,49 +19,49 @@ class Queue:
     """A line of commands. `with queue:` sends this thread's commands for the device here."""
 
     def __init__(self, stream: Stream) -> None:
-        self._stream = stream
+        self.stream = stream
 
     @property
     def device(self) -> "Device":
-        return self._stream.engine.device
+        return self.stream.engine.device
 
     @property
     def name(self) -> str:
-        return self._stream.name
+        return self.stream.name
 
     @property
     def out_of_order(self) -> bool:
-        return self._stream.out_of_order
+        return self.stream.out_of_order
 
     @property
     def cl(self) -> context.RawQueue:
-        self._stream.share()
-        return self._stream.raw
+        self.stream.share()
+        return self.stream.raw
 
     def __enter__(self) -> Self:
-        current = self._stream.engine.current
+        current = self.stream.engine.current
         current.queues.append(self)
-        current.stream = self._stream
+        current.stream = self.stream
         return self
 
     def __exit__(self, *exception: object) -> None:
-        current = self._stream.engine.current
+        current = self.stream.engine.current
         current.queues.pop()
-        current.stream = current.queues[-1]._stream
+        current.stream = current.queues[-1].stream
 
     def record(self) -> Event:
         """An event that is reached when everything submitted here so far has finished."""
-        with self._stream.engine.lock:
-            return Event(self._stream.mark())
+        with self.stream.engine.lock:
+            return Event(self.stream.mark())
 
     def wait_for(self, *events: Event | context.RawEvent | Sequence[Event]) -> None:
         """Hold this queue's later commands until the events are reached. The host goes on."""
-        self._stream.follow([self._fence_of(event) for event in flattened(events)])
+        self.stream.follow([self._fence_of(event) for event in flattened(events)])
 
     def _fence_of(self, event: object) -> Fence:
-        engine = self._stream.engine
-        if isinstance(event, Event) and event._fence.stream.engine is engine:
-            return event._fence
+        engine = self.stream.engine
+        if isinstance(event, Event) and event.fence.stream.engine is engine:
+            return event.fence
         if isinstance(event, context.RawEvent) and ecosystem.context_of(event) == engine.context.cl:
             return engine.fence_of(event)
         raise ArgumentError(
@@ -71,14 +71,14 @@ class Queue:
 
     def barrier(self) -> None:
         """Hold later commands until all earlier ones have finished."""
-        with self._stream.engine.lock:
-            self._stream.busy = True
-            native.barrier(self._stream.handle, ())
+        with self.stream.engine.lock:
+            self.stream.busy = True
+            native.barrier(self.stream.handle, ())
 
     def sync(self, timeout: float | None = None) -> None:
         """Block until everything submitted here has finished."""
-        self._stream.drain(deadline_after(timeout))
-        self._stream.conclude()
+        self.stream.drain(deadline_after(timeout))
+        self.stream.conclude()
 
     def __repr__(self) -> str:
         return f"<focl.Queue {self.name!r} on {self.device.name}>"
@@ -101,5 +101,5 @@ class QueuePool(Sequence[Queue]):
         return len(self._queues)
 
     def sync(self, timeout: float | None = None) -> None:
-        streams = [queue._stream for queue in self._queues]
+        streams = [queue.stream for queue in self._queues]
         streams[0].engine.sync(streams, deadline_after(timeout))

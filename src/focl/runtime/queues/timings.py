@@ -104,17 +104,19 @@ class Timings:
         with self._lock:
             waiting: list[_Watched] = []
             stalled: set[str] = set()  # Queues whose later commands are not worth asking about.
-            while unread:
-                readers, submission, first, last = watched = unread.popleft()
-                times = None if submission[1] in stalled else read(first, last)
-                if times is None:
-                    stalled.add(submission[1])
-                    waiting.append(watched)
-                    continue
-                timing = Timing._make((*submission, *times))
-                for reader in readers:
-                    reader(timing)
-            unread.extendleft(reversed(waiting))
+            try:
+                while unread:
+                    readers, submission, first, last = watched = unread.popleft()
+                    queue = submission[1]
+                    if queue in stalled or (times := read(first, last)) is None:
+                        stalled.add(queue)
+                        waiting.append(watched)
+                        continue
+                    timing = Timing._make((*submission, *times))
+                    for reader in readers:
+                        reader(timing)
+            finally:
+                unread.extendleft(reversed(waiting))
             self._batch = max(_BATCH, 2 * len(waiting))
 
 

@@ -45,8 +45,8 @@ class Waiter:
         self._last_end = 0.0
         self._surprises = 0
         self._surprises_seen: dict[Waiter, int] = {}
-        self.interrupted = False
-        """The last wait was given up, so the queue may never finish."""
+        self.given_up = False
+        """The last wait was interrupted or timed out, so the queue may never finish."""
 
     def expects_short_wait(self, now: float) -> bool:
         brisk = self._short_waits >= _STREAK and now - self._last_end < _SHORT_GAP
@@ -65,31 +65,47 @@ class Waiter:
     def note(self, started: float) -> None:
         self._last_end = now = perf_counter()
         self._short_waits = self._short_waits + 1 if now - started < _SHORT_WAIT else 0
-        self.interrupted = False
+        self.given_up = False
 
     def wait(self, event: native.EventHandle, deadline: float = NEVER) -> None:
         started = perf_counter()
         if deadline == NEVER and self.expects_short_wait(started):
             native.wait(event)
-        else:
-            self._poll(event, started, deadline)
+        elif not self._poll(event, started, deadline):
+            self.expect_anything()
+            self.given_up = True
+            raise WaitTimeoutError(
+                "The wait timed out with work still unfinished. Wait again, with a longer "
+                "timeout or after completing any user event that the work waits for."
+            )
         self.note(started)
 
-    def _poll(self, event: native.EventHandle, started: float, deadline: float) -> None:
-        self.interrupted = True
+    def linger(self, event: native.EventHandle, seconds: float) -> None:
+        """Wait a while for an event that has more work behind it."""
+        started = perf_counter()
+        self._poll(event, started, started + seconds)
+        self.expect_anything()
+
+    def _poll(self, event: native.EventHandle, started: float, deadline: float) -> bool:
+        """Whether the event was reached in time."""
         collect_at = started + _SUSPICIOUS_WAIT
-        while not native.is_complete(event):
-            now = perf_counter()
-            if now >= deadline:
-                self.expect_anything()
-                raise WaitTimeoutError(
-                    "The wait timed out with work still unfinished. Wait again, with a longer "
-                    "timeout or after completing any user event that the work waits for."
-                )
-            if now > collect_at and self._gates:
-                gc.collect()  # A user event that was dropped in a cycle would never be failed.
-                collect_at = now + (now - started)
-            if now - started < self._spin:
-                _yield_core()
-            else:  # Oversleeping stays a small share of the wait.
-                sleep(min((now - started) / 32, _LONGEST_NAP))
+        try:
+            while not native.is_complete(event):
+                now = perf_counter()
+                if now >= deadline:
+                    return False
+                if now > collect_at and self._gates:
+                    gc.collect()  # A user event that was dropped in a cycle would never be failed.
+                    collect_at = now + (now - started)
+                self._pause(now - started)
+        except BaseException:
+            self.expect_anything()
+            self.given_up = True
+            raise
+        return True
+
+    def _pause(self, waited: float) -> None:
+        if waited < self._spin:
+            _yield_core()
+        else:  # Oversleeping stays a small share of the wait.
+            sleep(min(waited / 32, _LONGEST_NAP))
