@@ -225,3 +225,13 @@ def test_parameters_named_like_python_words(dev, prog):
     out = dev.zeros(1, "int32")
     prog.names[1](lambda_=1, type=3, focl_site=4, self=5, launch=out, **{"in": 2})
     assert out[0] == 54321
+
+
+def test_parameters_and_types_named_like_built_ins(dev):
+    prog = dev.compile("""
+        struct length { int min, max; };
+        kernel void span(struct length dot, int step, global int *out) {
+            *out = (dot.max - dot.min) / step;
+        }""")
+    prog.span[1](dot={"min": 2, "max": 11}, step=3, out=(out := dev.zeros(1, "int32")))
+    assert out[0] == 3

@@ -2,6 +2,7 @@ import dataclasses
 import json
 import os
 import shutil
+from types import SimpleNamespace
 
 import pyopencl as cl
 import pytest
@@ -149,3 +150,16 @@ def test_the_command_reports_errors_without_a_traceback(command):
     result = command("demo", "--device", "no such thing", check=False)
     assert result.returncode == 1
     assert result.stderr.startswith("focl: No device matches")
+
+
+def test_old_and_broken_drivers_hide_no_other(monkeypatch):
+    working = discovery.discover()
+
+    def refuse():
+        raise cl.RuntimeError(cl._cl._ErrorRecord("clGetDeviceIDs", -6, ""))
+
+    old = SimpleNamespace(available=True, version="OpenCL 1.1 Mesa")
+    others = [SimpleNamespace(get_devices=lambda: [old]), SimpleNamespace(get_devices=refuse)]
+    platforms = [*others, *cl.get_platforms()]
+    monkeypatch.setattr(cl, "get_platforms", lambda: platforms)
+    assert discovery.discover() == working

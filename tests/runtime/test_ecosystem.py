@@ -96,3 +96,29 @@ def test_images_and_samplers(dev):
     assert out.numpy().tolist() == [9, 13, 13]
     with pytest.raises(focl.ArgumentError, match=r"needs a pyopencl\.Image"):
         sample[3](out, None, out)
+
+
+@pytest.mark.filterwarnings("ignore")  # Reikna uses deprecated parts of PyOpenCL.
+def test_reiknas_fft_between_two_kernels_on_other_queues(dev, inc):
+    cluda, fft = pytest.importorskip("reikna.cluda"), pytest.importorskip("reikna.fft")
+    host = np.random.default_rng(0).random(512, "f4").view("c8")
+    signal, spectrum = dev.array(host), dev.empty(host.shape, host.dtype)
+    transform = fft.FFT(host).compile(cluda.ocl_api().Thread(dev.current_queue.cl))
+    gate, before, after = dev.user_event(), dev.queue(), dev.queue()
+    before.wait_for(gate)
+    with before:
+        inc[512](signal.view("float32"))
+    transform(spectrum.cl, signal.cl)
+    with after:
+        inc[512](spectrum.view("float32"))
+    gate.complete()
+    expected = np.fft.fft(host + (1 + 1j)) + (1 + 1j)
+    np.testing.assert_allclose(spectrum.numpy(), expected, atol=1e-2)
+
+
+def test_nothing_is_assumed_of_a_buffer_in_the_users_own_memory(dev):
+    queue = dev.current_queue.cl
+    buffer = cl.Buffer(queue.context, cl.mem_flags.USE_HOST_PTR, hostbuf=np.zeros(2049, "f4")[1:])
+    view = focl.from_pyopencl(cla.Array(queue, 2048, "f4", data=buffer))[1024:].region
+    view.make_pointer()
+    assert not view.aligned

@@ -117,3 +117,11 @@ def test_one_kernel_from_many_threads(dev, prog, own_queue):
     with concurrent.futures.ThreadPoolExecutor(8) as threads:
         assert list(threads.map(work, range(8))) == [{450 * amount} for amount in range(8)]
     assert set(shared.numpy().tolist()) == {50 * 28}
+
+
+def test_a_list_given_as_local_may_change(dev, prog):
+    out, local = dev.zeros(1, "int32"), [2]
+    for local[0] in (2, 4):
+        for _ in range(40):
+            prog.group[8](out, local=local)
+        assert out[0] == local[0]

@@ -25,6 +25,15 @@ def queues(dev, inc, x):
         inc[64](x)
 
 
+def gated_queues(dev, inc, x):
+    dev.queue().wait_for(gate := dev.user_event())
+    gate.complete()
+
+
+def shared_queues(dev, inc, x):
+    dev.queue().cl.finish()
+
+
 def events(dev, inc, x):
     gate = dev.user_event()
     dev.current_queue.wait_for(gate, dev.current_queue.record())
@@ -46,7 +55,10 @@ def shared(dev, inc, x):
     inc[64](dev.zeros(64, "int32").cl)
 
 
-@pytest.mark.parametrize("make", [arrays, views, queues, events, transfers, profiles, shared])
+@pytest.mark.parametrize(
+    "make",
+    [arrays, views, queues, gated_queues, shared_queues, events, transfers, profiles, shared],
+)
 def test_nothing_is_left_behind(fresh, monkeypatch, make):
     monkeypatch.setenv("FOCL_TUNE", "0")
     inc, x = fresh.compile(SOURCE).inc, fresh.zeros(1024, "int32")

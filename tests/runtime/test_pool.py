@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import focl
+from focl.driver import native
 from focl.runtime.memory.pool import capacity_for
 from focl.units import KiB, MiB
 
@@ -74,3 +75,20 @@ def test_growing_arrays_do_not_grow_the_cache_without_bound(fresh):
     for size in range(16, 200):
         fresh.empty(size * MiB, "u1")
     assert fresh.memory.cached <= 3 * 256 * MiB
+
+
+def test_arrays_in_garbage_cycles_and_scratch_memory_give_way(fresh):
+    fresh.memory.limit = 10 * MiB
+    scratch = fresh.engine.pool.try_scratch(4 * MiB)
+    cycle = [fresh.empty(5 * MiB, "u1")]
+    cycle.append(cycle)
+    del cycle
+    assert scratch and fresh.full(9 * MiB, 1, "u1")[-1] == 1
+
+
+def test_out_of_resources_means_out_of_memory_too(staging, monkeypatch):
+    staging.empty(MiB).free()
+    monkeypatch.setitem(vars(native.lib), "clEnqueueMigrateMemObjects", lambda *_: -5)
+    with pytest.raises(focl.OutOfMemoryError, match="Cannot allocate"):
+        staging.empty(KiB)
+    assert staging.memory.cached == 0

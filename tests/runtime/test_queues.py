@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import focl
+from focl.driver import native
 
 SOURCE = """
 kernel void add(global const int *x, global int *y) { y[get_global_id(0)] += x[get_global_id(0)]; }
@@ -184,3 +185,27 @@ def test_bad_events_and_timeouts(dev):
     ]:
         with pytest.raises(focl.ArgumentError):
             mistake()
+
+
+def test_a_command_cut_short_by_ctrl_c_keeps_its_place(dev, gate, monkeypatch):
+    x, fill = ones(dev), native.lib.clEnqueueFillBuffer
+
+    def interrupted(*arguments):
+        fill(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, gated(dev, gate), pytest.raises(KeyboardInterrupt):
+        patch.setitem(vars(native.lib), "clEnqueueFillBuffer", interrupted)
+        x.fill(2)
+    threading.Timer(0.05, gate.complete).start()
+    assert x[0] == 2
+
+
+def test_holding_back_the_host_is_not_giving_up(fresh, monkeypatch):
+    """Or exit would not wait for a loop of slow kernels."""
+    stream, x = fresh.current_queue.stream, ones(fresh)
+    monkeypatch.setattr("focl.runtime.queues.channel._LONGEST_THROTTLE", 0)
+    monkeypatch.setattr(native, "is_complete", lambda event: False)
+    for _ in range(2500):
+        x.fill(1)
+    assert not stream.waiter.given_up

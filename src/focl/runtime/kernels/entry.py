@@ -11,7 +11,7 @@ from focl.driver.build import BuiltKernel, DriverError
 from focl.profiling.records import Resources
 from focl.runtime.kernels.parameters import LocalPointer, MemoryParameter, Number, Parameter, Value
 from focl.runtime.memory.region import Region
-from focl.tuning.tiling import Box
+from focl.tuning.tiling import Box, Shape
 
 _STEP = """
 def step_for(dimensions, offset, size, local, hidden):
@@ -41,6 +41,8 @@ class Entry:
 
     def __init__(self, kernel: BuiltKernel, parameters: Sequence[Parameter]) -> None:
         self.kernel = kernel
+        self.first_sizes: set[Shape] = set()
+        """The first few launch sizes whose groups were left to the driver."""
         self.resources = Resources(
             kernel.local_memory, kernel.private_memory, kernel.group_multiple, kernel.largest_group
         )

@@ -11,17 +11,18 @@ from focl.errors import ArgumentError, CompileError
 from focl.runtime.kernels import geometry
 from focl.runtime.kernels.entry import Entry
 from focl.runtime.kernels.parameters import Pointer, Value
-from focl.runtime.kernels.site import Call, Plan
+from focl.runtime.kernels.site import Call, Plan, Site
 from focl.runtime.memory import on_device
 from focl.runtime.memory.region import Region
 from focl.source.shifted import shifted
 from focl.tuning import tiling
-from focl.tuning.tiling import Box
+from focl.tuning.tiling import Box, Shape
 
 if TYPE_CHECKING:
     from focl.runtime.kernels.kernel import Kernel
 
 FOREVER = sys.maxsize
+_FEW_SIZES = 12
 
 
 def boxes_for(call: Call) -> Sequence[Box]:
@@ -30,23 +31,38 @@ def boxes_for(call: Call) -> Sequence[Box]:
     kernel = site.kernel
     target = kernel.engine.device.target
     if local is None:
-        reachable = max(site.size) + max(site.offset) <= kernel.engine.info.max_offset
-        if (
-            reachable
-            and kernel.module.tunes
-            and tiling.is_cliff(site.size, target)
-            and kernel.facts.splittable
-        ):
-            local = tiling.usual_group(site.size, target)
-            if math.prod(local) <= kernel.entry.resources.largest_group:
-                return tiling.body_and_tails(site.offset, site.size, local, target)
-        return [Box(site.offset, site.size, None)]
+        local = _better_than_drivers_group(site)
+        if local is None:
+            return [Box(site.offset, site.size, None)]
+        return tiling.body_and_tails(site.offset, site.size, local, target)
     if tiling.divides(local, site.size):
         return [Box(site.offset, site.size, local)]
     if kernel.required_group or not kernel.facts.splittable:
         reason = "the kernel could tell if its last groups were smaller"
         raise geometry.not_dividing(kernel.name, site.size, local, reason)
     return tiling.body_and_tails(site.offset, site.size, local, target)
+
+
+def _better_than_drivers_group(site: Site) -> Shape | None:
+    """A group to use with tails, if the driver's choice, which must divide the size, would hurt."""
+    kernel = site.kernel
+    info, target = kernel.engine.info, kernel.engine.device.target
+    reachable = max(site.size) + max(site.offset) <= info.max_offset
+    if not (reachable and kernel.module.tunes):
+        return None
+    hurts = tiling.is_cliff(site.size, target) or (info.is_pocl and _sizes_keep_changing(site))
+    if not (hurts and kernel.facts.splittable):
+        return None
+    local = tiling.usual_group(site.size, target)
+    return local if math.prod(local) <= kernel.entry.resources.largest_group else None
+
+
+def _sizes_keep_changing(site: Site) -> bool:
+    """PoCL compiles a kernel anew, for a tenth of a second, for each group that it chooses."""
+    seen = site.kernel.entry.first_sizes
+    if len(seen) < _FEW_SIZES:
+        seen.add(site.size)
+    return site.size not in seen
 
 
 def plain_plan(call: Call) -> Plan:
