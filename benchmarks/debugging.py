@@ -4,8 +4,8 @@ Each checked kernel is timed against the same text without its checks, on the sa
 the same work-groups, with a wait after every launch. A speed-up of 0.5 means twice as slow. Kernels
 with checks are not tuned, so assertions are also shown against the tuned kernel. An assertion on a
 loaded value holds the later loads back until that one has arrived, since it may guard them.
-Oclgrind runs the suite's plain kernels through PyOpenCL, with none of its optional checks, at 1/1024
-of the GPU's sizes; focl runs the same sizes.
+Oclgrind runs the suite's plain kernels through PyOpenCL, with none of its optional checks, at
+1/1024 of the GPU's sizes; focl runs the same sizes.
 """
 
 import json

@@ -88,6 +88,11 @@ def test_a_failure_on_the_fast_path_is_seen(dev, prog):
         dev.current_queue.record().wait()
 
 
+def test_assertions_cause_no_warnings(dev):
+    text = 'kernel void k(global int *y) { assert(y[0]++); assertf(*y == 1, "a"); }'
+    assert dev.compile(text).log == ""
+
+
 def test_plain_assert_quotes_its_condition(dev, prog):
     prog.plane[4, 4](None)
     with pytest.raises(focl.KernelError, match=r"failed: get_global_id\(0\) != 2 .* \(2, 3\)"):

@@ -1,6 +1,7 @@
 from focl.source.analysis import analyse
 from focl.source.loader import load
 from focl.source.rewrite import Rewrite
+from focl.source.shifted import shifted
 
 PROGRAM = """#define ID get_global_id(0)
 int id(void);
@@ -58,3 +59,19 @@ def test_lines_locate_after_some_are_dropped_and_added():
     numbers = {line.strip(): n for n, line in enumerate(source.text.splitlines(), 1)}
     assert source.locate(numbers["int b;"]).line == 8
     assert source.locate(numbers["y[id()] = plain(id());"]).line == 9
+
+
+def test_pragmas_keep_their_scope_and_their_place(dev):
+    text = """void unused(void) {
+        #pragma OPENCL FP_CONTRACT ON
+    }
+    kernel void k(global float *const y) {
+        #pragma OPENCL FP_CONTRACT OFF
+        #pragma unroll 2
+        for (int i = 0; i < 4; i++) y[i] = i;
+    }"""
+    source = shifted(analyse(load(text), None), "k")
+    assert "FP_CONTRACT ON" not in source.text
+    y = dev.zeros(6, "float32")
+    dev.compile(source.text).k[1](y, 8)
+    assert y.numpy().tolist() == [0, 0, 0, 1, 2, 3]

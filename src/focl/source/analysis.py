@@ -14,6 +14,17 @@ from focl.source.unit import Unit
 MAX_ANALYSED_CHARACTERS = 2_000_000
 
 _ASSERTION = re.compile(rf"\b({'|'.join(language.ASSERTIONS)})\s*\(")
+# OpenCL C 1.2 has no variadic macros. `sizeof` takes any number of arguments, as one comma
+# expression, and has the compiler check them without running them.
+_BLANK = """\
+#pragma clang diagnostic ignored "-Wsizeof-array-decay"
+#pragma clang diagnostic ignored "-Wunevaluated-expression"
+#undef {name}
+#define {name} (void)sizeof
+"""
+# As in C, the condition need not even compile under NDEBUG.
+_IGNORED_ASSERT = "#undef assert\n#define assert(condition) ((void)0)\n"
+
 # Text that is not C, or is nested too deeply, reaches the analysis before any compiler refuses it.
 OBSTACLES = (NotUnderstoodError, RecursionError)
 
@@ -69,13 +80,10 @@ class Analysis:
 
     def buildable(self, source: Source | None = None) -> Source:
         """The program's text, or a rewrite of it, with any assertions in it doing nothing."""
-        # OpenCL C 1.2 has no variadic macros. `sizeof` takes any number of arguments, as one comma
-        # expression, and has the compiler check them without running them.
-        blanks = dict.fromkeys(sorted(self.assertions), " (void)sizeof")
-        if "assert" in blanks and not self.checks_assertions:
-            blanks["assert"] = "(condition) ((void)0)"
-        lines = [f"#undef {name}\n#define {name}{blank}\n" for name, blank in blanks.items()]
-        return (source or self.source).prefixed("".join(lines))
+        blanks = [_BLANK.format(name=name) for name in sorted(self.assertions)]
+        if "assert" in self.assertions and not self.checks_assertions:
+            blanks.append(_IGNORED_ASSERT)
+        return (source or self.source).prefixed("".join(blanks))
 
     @cached_property
     def _code(self) -> str:

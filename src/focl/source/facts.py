@@ -8,7 +8,7 @@ from focl.source import language
 from focl.source.language import Builtin
 from focl.source.syntax import ATTRIBUTE, Node
 from focl.source.text import NotUnderstoodError
-from focl.source.unit import Function, Unit, first_error, words
+from focl.source.unit import Function, Unit, words
 from focl.source.writes import may_write
 
 # Kinds of node whose effects the analysis does not follow.
@@ -124,8 +124,7 @@ def _telling_attributes(nodes: list[Node]) -> list[str]:
 
 def _check(unit: Unit, function: Function) -> None:
     """Refuse a function unless every construct and every name in it is known."""
-    if function.node.broken:
-        raise NotUnderstoodError(f"the syntax at {unit.locate(first_error(function.node))}")
+    unit.check_syntax(function.node)
     enumerators = set()
     for node in function.body.walk():
         if obstacle := _obstacle(unit, node):

@@ -15,7 +15,9 @@ from focl.source.text import NotUnderstoodError, Source
 from focl.source.unit import Function, parameter_list
 
 # Directives whose effect outlasts the text around them.
-_LASTING = re.compile(r"^[ \t]*#\s*(?:undef|pragma\s+OPENCL).*", re.MULTILINE)
+_LASTING = re.compile(r"^[ \t]*#\s*(?:undef|pragma\s+OPENCL\s+EXTENSION).*", re.MULTILINE)
+# Pragmas about floating point have to stay at the very start of their block.
+_LEADING_PRAGMAS = re.compile(r"(?:\s*#\s*pragma\s+(?:OPENCL|STDC|clang fp).*)+")
 # At one position, what closes there comes before what opens there, and both before a replacement.
 _CLOSES, _OPENS, _REPLACES = range(3)
 
@@ -70,7 +72,12 @@ class Rewrite:
 
     def on_entry(self, function: Function, statements: str) -> None:
         """Run statements before a function's own, and after those that were added earlier."""
-        self._insert(function.body.start + 1, _CLOSES, f" {statements}", function.body)
+        body = function.body
+        pragmas = _LEADING_PRAGMAS.match(self.unit.source.text, body.start + 1)
+        if pragmas:
+            self._insert(pragmas.end(), _CLOSES, f"\n{statements}", body)
+        else:
+            self._insert(body.start + 1, _CLOSES, f" {statements}", body)
 
     def add_parameter(self, function_name: str, declaration: str) -> None:
         """Append a parameter to a function, its overloads and its prototypes."""

@@ -63,6 +63,10 @@ class Node:
     def text(self) -> str:
         return self._code[self.start : self.end]
 
+    @property
+    def one_line(self) -> str:
+        return " ".join(self.text.split())
+
     def get(self, role: str) -> "Node | None":
         return next((child for child in self.children if child.role == role), None)
 

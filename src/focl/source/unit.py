@@ -120,6 +120,13 @@ class Unit:
     def _line_ends(self) -> list[int]:
         return [match.start() for match in re.finditer("\n", self.source.text)]
 
+    def check_syntax(self, node: Node) -> None:
+        """Raise unless the parser made sense of all of a node."""
+        if node.broken:
+            while node.kind != "ERROR" and (inner := [p for p in node.children if p.broken]):
+                node = inner[0]
+            raise NotUnderstoodError(f"the syntax at {self.locate(node)}")
+
     @property
     def kernels(self) -> list[Function]:
         return [f for overloads in self.functions.values() for f in overloads if f.is_kernel]
@@ -194,8 +201,9 @@ class Unit:
 
     def _add(self, node: Node) -> None:
         is_function = node.kind == "function_definition"
-        if node.broken and (not is_function or any(part.broken for part in node.children[:-1])):
-            raise NotUnderstoodError(f"the syntax at {self.locate(first_error(node))}")
+        # An error in a function's body concerns only the kernels that reach it.
+        for part in node.children[:-1] if is_function else [node]:
+            self.check_syntax(part)
         if re.search(r"\b(typedef|struct|union)\b", node.text):
             for part in node.walk():
                 if part.kind in _DEFINES_A_TYPE and not part.broken:
@@ -227,12 +235,6 @@ def arguments(call: Node) -> list[Node]:
 
 def words(node: Node) -> set[str]:
     return set(re.findall(r"\w+", bare(node.text)))
-
-
-def first_error(node: Node) -> Node:
-    while node.kind != "ERROR" and (inner := [part for part in node.children if part.broken]):
-        node = inner[0]
-    return node
 
 
 def _introduced(node: Node) -> Iterator[str]:

@@ -29,7 +29,7 @@ def message_of(call: Node, where: Location) -> Format:
     if call["function"].text == "assert":
         if len(given) != 1:
             raise _misuse(where, "assert takes one condition. For a message, use assertf")
-        return Format("assertion failed: %s", [" ".join(given[0].text.split())])
+        return Format("assertion failed: %s", [given[0].one_line])
     if len(given) < 2 or given[1].kind not in _STRINGS:
         raise _misuse(where, "assertf takes a condition, a format in quotes, and its values")
     template, values = string_value(given[1].text), given[2:]

@@ -1,7 +1,6 @@
 """Bounds checks. Every pointer parameter, a helper's too, comes with the bounds of its array."""
 
 import functools
-import re
 
 from focl.source.checks.accesses import Access, Way, pointer_positions, vector_shape
 from focl.source.checks.report import Legend
@@ -35,7 +34,7 @@ class Bounds:
         wrap, node = self._rewrite.wrap, access.node
         if access.way is Way.INDEX:
             array = node["argument"]
-            rest = f"({self._unevaluated(array)}), {self._legend.name(_name(array))}"
+            rest = f"({self._unevaluated(array)}), {self._legend.name(array.one_line)}"
             wrap(node["index"], "FOCL_INDEX((", f"), {rest}, {site}, {escape})")
             return
         bounds = self._among(access, parameters, f"focl_address(focl_at{site})")
@@ -68,7 +67,3 @@ class Bounds:
         """Text to take the size of. It needs no checks, but its calls need their new arguments."""
         has_call = any(part.kind == "call_expression" for part in array.walk())
         return self._rewrite.text(array) if has_call else array.text
-
-
-def _name(array: Node) -> str:
-    return re.sub(r"\s+", " ", array.text)

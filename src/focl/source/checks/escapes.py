@@ -91,9 +91,7 @@ class Escapes:
 
     def _collective(self, statement: Node) -> None:
         if statement.kind in ("compound_statement", "case_statement", "labeled_statement"):
-            self._block(
-                [part for part in statement.children if part.role not in ("value", "label")]
-            )
+            self._block([part for part in statement.children if not part.role])
             return
         for expression in own_expressions(statement):
             self._guard(expression)
@@ -169,11 +167,10 @@ def _is_harmless(expression: Node) -> bool:
 
 
 def _ends_a_loop(statement: Node) -> bool:
-    while (
-        statement.parent.kind == "compound_statement" and statement is statement.parent.children[-1]
-    ):
-        statement = statement.parent
-    return statement.parent.kind in _LOOPS
+    block = statement.parent
+    if block.kind == "compound_statement":
+        return statement is block.children[-1] and _ends_a_loop(block)
+    return block.kind in _LOOPS
 
 
 def _exits(run: Sequence[Node]) -> Iterator[Node]:

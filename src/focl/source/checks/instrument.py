@@ -15,8 +15,8 @@ from focl.source.checks.report import MAX_CALLERS, MAX_VALUES, Legend, Site
 from focl.source.rewrite import Rewrite
 from focl.source.shifted import shift
 from focl.source.syntax import Node
-from focl.source.text import Location, NotUnderstoodError, Source
-from focl.source.unit import Function, first_error
+from focl.source.text import Location, Source
+from focl.source.unit import Function
 
 
 class Unchecked(NamedTuple):
@@ -49,10 +49,7 @@ def instrument(
     """Raises one of the analysis's `OBSTACLES` if it cannot, and `CompileError` on a misuse."""
     rewrite = Rewrite(analysis, kernel_name)
     for function in rewrite.functions:
-        if function.node.broken:
-            raise NotUnderstoodError(
-                f"the syntax at {rewrite.unit.locate(first_error(function.node))}"
-            )
+        rewrite.unit.check_syntax(function.node)
     live = analysis.assertions if analysis.checks_assertions else frozenset()
     instrumenter = _Instrumenter(rewrite, live, bounds)
     instrumenter.declare_state()
@@ -94,6 +91,17 @@ class _Instrumenter:
         waiting = [f for f in functions if any(map(_is_barrier, f.calls))]
         self.collective = unit.leading_to(waiting, rewrite.kernel)
 
+    def declare_state(self) -> None:
+        rewrite, kernel = self._rewrite, self._rewrite.kernel
+        rewrite.add_parameter(kernel.name, "__global focl_record *focl_failure, uint focl_launch")
+        flag, entry = "0", "if (focl_failure->claimed) return;"
+        if self.collective:
+            # Not a variable: Intel's CPU compiler can leave one of those shared by all groups.
+            flag, entry = "focl_group_failed", "focl_enter(focl);"
+            rewrite.add_parameter(kernel.name, f"__local uint *{flag}")
+        state = f"focl_state focl_item = {{focl_failure, {flag}, focl_launch}}, *focl = &focl_item;"
+        rewrite.on_entry(kernel, f"{state} {entry}")
+
     def add_checks(self) -> None:
         rewrite = self._rewrite
         checking = [f for f in rewrite.functions if self._assertions[f] or self._checks(f)]
@@ -106,16 +114,9 @@ class _Instrumenter:
             if function in carriers:
                 self._check_function(function, fallible)
 
-    def declare_state(self) -> None:
-        rewrite, kernel = self._rewrite, self._rewrite.kernel
-        rewrite.add_parameter(kernel.name, "__global focl_record *focl_failure, uint focl_launch")
-        flag, entry = "0", "if (focl_failure->claimed) return;"
-        if self.collective:
-            # Not a variable: Intel's CPU compiler can leave one of those shared by all groups.
-            flag, entry = "focl_group_failed", "focl_enter(focl);"
-            rewrite.add_parameter(kernel.name, f"__local uint *{flag}")
-        state = f"focl_state focl_item = {{focl_failure, {flag}, focl_launch}}, *focl = &focl_item;"
-        rewrite.on_entry(kernel, f"{state} {entry}")
+    def unchecked(self) -> list[Unchecked]:
+        nodes = (a.node for found in self._accesses.values() for a in found if not a.checkable)
+        return sorted({Unchecked(self._unit.locate(node), node.one_line) for node in nodes})
 
     def _checks(self, function: Function) -> list[Access]:
         return [a for a in self._accesses[function] if a.checkable and a.way is not Way.ARGUMENT]
@@ -173,13 +174,6 @@ class _Instrumenter:
         self, node: Node, function: Function, message: Format | None = None, callee: str = ""
     ) -> int:
         return self.legend.site(Site(self._unit.locate(node), function.name, message, callee))
-
-    def unchecked(self) -> list[Unchecked]:
-        nodes = [a.node for found in self._accesses.values() for a in found if not a.checkable]
-        return [
-            Unchecked(self._unit.locate(node), " ".join(node.text.split()))
-            for node in sorted(nodes, key=lambda node: node.start)
-        ]
 
 
 def _is_barrier(call: Node) -> bool:
