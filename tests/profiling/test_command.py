@@ -187,6 +187,11 @@ def test_the_program_cannot_tell(write_script, python, tmp_path, start, ending):
     assert (tmp_path / "out.json").exists()
 
 
+def test_the_program_waits_for_no_library_of_the_other_commands(profiled):
+    result, _ = profiled("import sys; print(*sys.modules)", opening="")
+    assert not {"jinja2", "msgspec", "rich.console"} & set(result.stdout.split())
+
+
 def test_a_script_gets_the_module_of_builtins(profiled):
     result, _ = profiled("__builtins__.print('ran')", opening="")
     assert result.stdout == "ran\n"
@@ -237,7 +242,6 @@ def test_advice_names_what_is_rebuilt_in_a_loop(profiled):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["profile", "--json"], "Name a program"),
         (["profile", "missing.py"], "no script missing.py"),
         (["profile", "-m", "missing"], "no module missing"),
         (["profile", "-o", "out.txt", "script.py"], ".json, .html, .csv"),

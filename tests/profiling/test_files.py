@@ -224,6 +224,7 @@ def test_the_page_sorts_and_zooms_offline(report, tmp_path, browser_page):
     assert timeline.locator(".bars .point").count() == len(report.commands) + len(HOSTILE)
     assert HOSTILE[0] in timeline.locator(".ytick").all_text_contents()
     assert history.locator(".scatterlayer .point").count() == 2
+    assert not page.locator("[data-title^='Share']").count()  # It would upload the profile.
     width = "plot => plot.layout.xaxis.range[1] - plot.layout.xaxis.range[0]"
     before = timeline.evaluate(width)
     timeline.locator("[data-title='Zoom in']").dispatch_event("click")

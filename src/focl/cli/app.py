@@ -1,31 +1,40 @@
 """The command's entry point."""
 
+import importlib
 import sys
+from collections.abc import Iterable
 
 import typer
 
 import focl
-from focl.cli import bench, bindings, cache, check, compare, demo, devices, profile, report
 
-app = typer.Typer(
-    help="Run, inspect, tune and profile OpenCL kernels.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-)
-app.command()(devices.devices)
-app.command()(demo.demo)
-app.command(context_settings=profile.CONTEXT_SETTINGS)(profile.profile)
-app.command()(report.report)
-app.command()(check.check)
-app.command()(bindings.bindings)
-app.command()(bench.bench)
-app.command()(compare.compare)
-app.add_typer(cache.app, name="cache")
+# Each is a module of this package, with a function of the same name or an `app` of subcommands.
+_COMMANDS = (
+    "devices", "demo", "profile", "report", "check", "bindings", "bench", "compare", "cache",
+)  # fmt: skip
 
 
 def main() -> None:
+    # Loading only the chosen command spares it the others' libraries.
+    chosen = [name for name in sys.argv[1:2] if name in _COMMANDS]
     try:
-        app(prog_name="focl")
+        _app(chosen or _COMMANDS)(prog_name="focl")
     except focl.Error as error:
         sys.exit(f"focl: {error}")
+
+
+def _app(commands: Iterable[str]) -> typer.Typer:
+    app = typer.Typer(
+        help="Run, inspect, tune and profile OpenCL kernels.",
+        callback=lambda: None,  # Keeps a lone command a subcommand.
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+    )
+    for name in commands:
+        module = vars(importlib.import_module(f"focl.cli.{name}"))
+        if "app" in module:
+            app.add_typer(module["app"], name=name)
+        else:
+            app.command(context_settings=module.get("CONTEXT_SETTINGS"))(module[name])
+    return app

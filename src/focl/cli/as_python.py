@@ -12,6 +12,8 @@ from types import ModuleType
 
 from focl.errors import ArgumentError
 
+_INTERRUPTED = 130
+
 
 def script(argv: list[str]) -> Callable[[], object]:
     """Not `runpy.run_path`, which takes `__main__` away from threads and exit handlers."""
@@ -39,7 +41,7 @@ def module(argv: list[str]) -> Callable[[], object]:
 
 
 def run(program: Callable[[], object]) -> None:
-    """Show an exception without focl's frames, and leave the manner of exit to Python."""
+    """Show an exception without focl's frames, and keep it from the command's own handlers."""
     try:
         program()
     except SystemExit:
@@ -48,9 +50,9 @@ def run(program: Callable[[], object]) -> None:
         frames = error.__traceback__
         while frames and frames.tb_frame.f_globals is globals():
             frames = frames.tb_next
-        sys.excepthook(type(error), error.with_traceback(frames), frames)
-        sys.excepthook = lambda *_: None
-        raise
+        sys.last_value = error.with_traceback(frames)
+        sys.excepthook(type(error), error, frames)
+        sys.exit(_INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1)
 
 
 def _arrange(argv: list[str], folder: Path) -> None:

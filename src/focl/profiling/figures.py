@@ -17,6 +17,8 @@ MAX_BARS = 5000
 MAX_HISTORIES = 24
 
 _COLOURS = ["#2f6fdf", "#e8710a", "#1e9e62", "#d6336c", "#7c4dcc", "#0c9bb3", "#b8860b", "#6b7785"]
+_SECONDS = {"exponentformat": "SI", "minexponent": 0, "ticksuffix": "s"}
+_LOG_SECONDS = {"tickformat": "~s", "ticksuffix": "s"}
 
 
 class _Bar(NamedTuple):
@@ -56,7 +58,7 @@ def _timeline(processes: Sequence[Process]) -> Figure | None:
             "title": {"text": f"Timeline{part} (drag to zoom)", "x": 0},
             "barmode": "overlay",
             "height": 220 + 36 * len(lanes),
-            "xaxis": {"title": {"text": "ms"}, "zeroline": False},
+            "xaxis": {"zeroline": False, **_SECONDS},
             "yaxis": {
                 "type": "category",
                 "categoryarray": lanes[::-1],
@@ -107,8 +109,8 @@ def _series(name: str, bars: Sequence[_Bar], colour: str) -> dict[str, Any]:
         "orientation": "h",
         "name": plot_text(name),
         "y": [bar.lane for bar in bars],
-        "base": [bar.start / 1e6 for bar in bars],
-        "x": [(bar.end - bar.start) / 1e6 for bar in bars],
+        "base": [bar.start / 1e9 for bar in bars],
+        "x": [(bar.end - bar.start) / 1e9 for bar in bars],
         "hovertext": [_hover(bar) for bar in bars],
         "hoverinfo": "text",
         "width": 0.6,
@@ -138,14 +140,13 @@ def _history(tuning: Tuning, colours: Mapping[str, str]) -> Figure:
             }
         )
     title = plot_text(f"Tuning of {tuning.kernel} at {tuning.sizes}: {tuning.variant}")
-    seconds = {"exponentformat": "SI", "ticksuffix": "s"}
     return {
         "data": series,
         "layout": {
             "title": {"text": title, "x": 0},
             "height": 320,
             "showlegend": True,
-            "xaxis": {"title": {"text": "time into tuning"}, "zeroline": False, **seconds},
-            "yaxis": {"title": {"text": "time per launch"}, "type": "log", **seconds},
+            "xaxis": {"title": {"text": "time into tuning"}, "zeroline": False, **_SECONDS},
+            "yaxis": {"title": {"text": "time per launch"}, "type": "log", **_LOG_SECONDS},
         },
     }
