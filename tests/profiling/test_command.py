@@ -223,7 +223,7 @@ def test_the_report_follows_ctrl_c(write_script, tmp_path):
         assert process.stdout.readline() == "ready\n"
         process.send_signal(signal.SIGINT)
         _, errors = process.communicate(timeout=60)
-    assert process.returncode == 130
+    assert process.returncode in (130, -signal.SIGINT)  # A shell reports both as 130.
     assert "KeyboardInterrupt" in errors
     assert Report(load_trace(tmp_path / "out.json")).kernels["twice"].timed == 1
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from numbers import Integral, Real
 from pathlib import Path
 from time import perf_counter, perf_counter_ns
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, TypedDict
 
 from focl.errors import ArgumentError
 from focl.files import StrPath
@@ -27,6 +27,14 @@ TIMELINE = 100_000
 class Named(Protocol):
     @property
     def name(self) -> str: ...
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `Profile`, for those who pass them on."""
+
+    only: Iterable[str | Named] | None
+    sample: float
+    timeline: int
 
 
 class Profile(Report):

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from focl.config.settings import settings
 from focl.driver import hooks
@@ -16,7 +16,7 @@ from focl.profiling.capture import Process
 from focl.profiling.report import Report, checked_destination
 from focl.runtime.device import Device
 from focl.runtime.foreign import ForeignCommands
-from focl.runtime.profile import Profile
+from focl.runtime.profile import Options, Profile
 
 # How long the report waits for commands that the program left unfinished, in seconds.
 PATIENCE = 10.0
@@ -28,7 +28,7 @@ _running: "WholeProgram | None" = None
 _starting = threading.RLock()
 
 
-def start(output: Path | None, render: Render = str, **options: Any) -> "WholeProgram":
+def start(output: Path | None, render: Render = str, **options: Unpack[Options]) -> "WholeProgram":
     global _running
     with _starting:
         _running = _running or WholeProgram(output, render, **options)
@@ -42,7 +42,7 @@ def watch(device: Device) -> None:
 
 
 class WholeProgram(Profile):
-    def __init__(self, output: Path | None, render: Render, **options: Any) -> None:
+    def __init__(self, output: Path | None, render: Render, **options: Unpack[Options]) -> None:
         super().__init__([], **options)
         # Absolute, because the program may change its folder.
         self._output = output and checked_destination(output).absolute()
