@@ -192,9 +192,19 @@ def test_the_program_waits_for_no_library_of_the_other_commands(profiled):
     assert not {"jinja2", "msgspec", "rich.console"} & set(result.stdout.split())
 
 
-def test_a_script_gets_the_module_of_builtins(profiled):
-    result, _ = profiled("__builtins__.print('ran')", opening="")
-    assert result.stdout == "ran\n"
+@pytest.mark.parametrize("start", [["script.py"], ["-m", "script"]])
+def test_the_main_module_outlasts_its_last_line(write_script, python, start):
+    write_script(
+        "import atexit, pickle\n"
+        "class Result: pass\n"
+        "atexit.register(lambda: __builtins__.print(bool(pickle.dumps(Result()))))"
+    )
+    assert python(*PROFILE, *start).stdout == "True\n"
+
+
+def test_the_report_comes_after_buffered_output(write_script, python):
+    name = write_script("import os; os.dup2(1, 2); print('last words')")
+    assert python(*PROFILE, name, PYTHONUNBUFFERED="").stdout.startswith("last words")
 
 
 def test_the_report_covers_an_exception_and_exit_handlers(profiled):

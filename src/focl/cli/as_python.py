@@ -1,4 +1,8 @@
-"""Running a script or a module in this process, as the `python` command would."""
+"""Running a script or a module in this process, as the `python` command would.
+
+The public functions of `runpy` will not do: they take `__main__` away again while the program's
+threads and exit handlers still need it.
+"""
 
 import builtins
 import importlib.util
@@ -16,18 +20,16 @@ _INTERRUPTED = 130
 
 
 def script(argv: list[str]) -> Callable[[], object]:
-    """Not `runpy.run_path`, which takes `__main__` away from threads and exit handlers."""
     path = Path(argv[0]).absolute()
     if not path.is_file():
         raise ArgumentError(f"There is no script {argv[0]}. To run a module, put -m before it.")
     _arrange(argv, path.resolve().parent)
-    main = ModuleType("__main__")
     loader = SourceFileLoader("__main__", str(path))
-    vars(main).update(__file__=str(path), __loader__=loader, __builtins__=builtins)
 
     def execute() -> None:
-        sys.modules["__main__"] = main
-        exec(compile(path.read_bytes(), path, "exec"), vars(main))
+        names = vars(sys.modules["__main__"])
+        names.update(__file__=str(path), __loader__=loader)
+        exec(compile(path.read_bytes(), path, "exec"), names)
 
     return execute
 
@@ -37,11 +39,13 @@ def module(argv: list[str]) -> Callable[[], object]:
     package = argv[0].partition(".")[0]
     if not package or not importlib.util.find_spec(package):
         raise ArgumentError(f"There is no module {argv[0]}. To run a script, leave out -m.")
-    return partial(runpy.run_module, argv[0], run_name="__main__", alter_sys=True)
+    return partial(runpy._run_module_as_main, argv[0])  # type: ignore[attr-defined]
 
 
 def run(program: Callable[[], object]) -> None:
     """Show an exception without focl's frames, and keep it from the command's own handlers."""
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    vars(main)["__builtins__"] = builtins
     try:
         program()
     except SystemExit:

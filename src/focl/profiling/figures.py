@@ -18,7 +18,6 @@ MAX_HISTORIES = 24
 
 _COLOURS = ["#2f6fdf", "#e8710a", "#1e9e62", "#d6336c", "#7c4dcc", "#0c9bb3", "#b8860b", "#6b7785"]
 _SECONDS = {"exponentformat": "SI", "minexponent": 0, "ticksuffix": "s"}
-_LOG_SECONDS = {"tickformat": "~s", "ticksuffix": "s"}
 
 
 class _Bar(NamedTuple):
@@ -147,6 +146,6 @@ def _history(tuning: Tuning, colours: Mapping[str, str]) -> Figure:
             "height": 320,
             "showlegend": True,
             "xaxis": {"title": {"text": "time into tuning"}, "zeroline": False, **_SECONDS},
-            "yaxis": {"title": {"text": "time per launch"}, "type": "log", **_LOG_SECONDS},
+            "yaxis": {"title": {"text": "seconds per launch"}, "type": "log", "tickformat": "~s"},
         },
     }

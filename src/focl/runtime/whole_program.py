@@ -100,5 +100,7 @@ def _restore_interrupt() -> None:
 
 def _tell(text: str) -> None:
     """Write to the real standard error, which the program may have replaced or closed."""
+    with suppress(OSError, ValueError, AttributeError):
+        sys.stdout.flush()  # Where both streams share a log, the program's output comes first.
     with suppress(OSError), open(2, "w", errors="replace", closefd=False) as terminal:
         terminal.write(f"{text}\n")
