@@ -24,6 +24,7 @@ TOPICS = [
     "launches",
     "transfers",
     "memory",
+    "soak",
     "startup",
     "calls",
     "profiling",

@@ -63,3 +63,28 @@ with queue:
 """
     )
     assert result.stdout + result.stderr == ""
+
+
+def test_overlapping_views_are_used_and_released(script):
+    """NVIDIA's driver has crashed at the release."""
+    result = script(
+        """
+        import gc, focl
+        dev = focl.device()
+        mark = dev.compile('''
+            kernel void mark(global int *a, global int *b) { a[0] += 1; b[1] += 10; }
+        ''').mark[1]
+        for start, other_start in [(0, 0), (256, 256), (0, 256)]:
+            x = dev.zeros(1024, "int32")
+            long, short = x[start : start + 512], x[other_start : other_start + 2]
+            mark(long, short)
+            mark(long, long)
+            mark(short, short)
+            print(x.numpy().sum())
+            x.free()
+            dev.memory.trim()
+            del x, long, short
+            gc.collect()
+        """
+    )
+    assert result.stdout.split() == ["33"] * 3

@@ -59,11 +59,20 @@ class Context:
         return cast(NDArray[np.uint8], mapped[0])
 
 
-def sub_buffer(buffer: Buffer, start: int, stop: int) -> Buffer:
-    with translating("Creating a view"):
-        # Pooled buffers of PyOpenCL lack the method.
-        whole = cast(Buffer, cl.Buffer.from_int_ptr(buffer.int_ptr))
-        return whole.get_sub_region(start, stop - start)
+class SubBuffer:
+    """Released before its parent: NVIDIA's driver has crashed when it was the other way round."""
+
+    __slots__ = ("_parent", "cl", "pointer")
+
+    def __init__(self, buffer: Buffer, start: int, nbytes: int) -> None:
+        with translating("Creating a view"):
+            # A handle of its own, as PyOpenCL's pooled buffers have no `get_sub_region`.
+            self._parent = cast(Buffer, cl.Buffer.from_int_ptr(buffer.int_ptr))
+            self.cl: Buffer | None = self._parent.get_sub_region(start, nbytes)
+        self.pointer = native.handle_bytes(self.cl.int_ptr)
+
+    def __del__(self) -> None:
+        self.cl = None
 
 
 def is_pinned(host: Any) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from focl.errors import ArgumentError
-from focl.runtime.datatypes import BOOL, SCALARS, CType, DType, layout_difference
+from focl.runtime.datatypes import BOOL, SCALARS, DType, layout_difference
 
 
 class MismatchError(ArgumentError):
@@ -34,8 +34,10 @@ def to_number(value: Any, dtype: DType) -> float:
     low, high = BOUNDS[dtype]
     if isinstance(value, (np.generic, np.ndarray)) and not value.ndim:
         value = value.item()
-    if type(value) is (float if dtype.kind == "f" else int) and low <= value <= high:
-        return value
+    if (
+        type(value) is int or (type(value) is float and dtype.kind == "f")
+    ) and low <= value <= high:
+        return float(value) if dtype.kind == "f" else value
     if dtype.kind != "f":
         if isinstance(value, float):
             raise MismatchError(f"needs an integer, got the float {value}. Use int() or round().")
@@ -64,14 +66,14 @@ def _rounds_into(value: Any, largest: float, dtype: DType) -> bool:
     return bool(size < largest * (1 + float(np.finfo(dtype).eps) / 4) < math.inf)
 
 
-def pack(value: Any, ctype: CType) -> bytes:
+def pack(value: Any, dtype: DType, lanes: int = 1) -> bytes:
     """The bytes of one element: from a number, a sequence, a dict of fields or a NumPy record."""
-    if ctype.dtype in BOUNDS:
-        return struct.pack(ctype.dtype.char, to_number(value, ctype.dtype))
-    if not ctype.dtype.itemsize and isinstance(value, np.void):  # Only the driver knows the size.
+    if dtype in BOUNDS:
+        return struct.pack(dtype.char, to_number(value, dtype))
+    if not dtype.itemsize and isinstance(value, np.void):  # Only the driver knows the size.
         return value.tobytes()
-    element = np.zeros((), [("value", ctype.dtype)])
-    _assign(element["value"], value, ctype.lanes)
+    element = np.zeros((), [("value", dtype)])
+    _assign(element["value"], value, lanes)
     return element.tobytes()
 
 

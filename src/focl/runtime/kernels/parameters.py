@@ -68,7 +68,7 @@ class Parameter:
             raise mismatch.of(self.subject) from None
 
     def _convert(self, argument: Any) -> Value:
-        return pack(argument, self.slot.ctype)
+        return pack(argument, *self.slot.ctype)
 
 
 class Number(Parameter):

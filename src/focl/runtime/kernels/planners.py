@@ -3,7 +3,7 @@
 import math
 import struct
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -77,22 +77,31 @@ class Unaligned:
     """For memory that no variant may assume anything of: PyOpenCL's, and views at odd offsets.
 
     A driver refuses a sub-buffer at such an offset. So a rewrite of the kernel adds the offset
-    itself or, if there can be none, the kernel runs on aligned copies.
+    itself or, if there can be none, the kernel runs on aligned copies. The rewrite also takes
+    overlapping views, as OpenCL leaves writing through overlapping sub-buffers undefined.
     """
 
     def __init__(self, kernel: "Kernel") -> None:
         self._kernel = kernel
 
     def launch(self, call: Call) -> None:
-        if all(call.values[index].pointer is not None for index, _ in self._kernel.accesses):
-            call.submit(plain_plan(call))
-        elif self._shifted is None:
-            self._launch_on_copies(call)
-        else:
-            values, offsets = shift(call)
+        entangled = call.site.entangled(call.values)
+        odd = {index for index, _ in self._kernel.accesses if call.values[index].pointer is None}
+        if (odd or entangled) and self._shifted:
+            values, offsets = shift(call, entangled)
             hidden = tuple(struct.pack("Q", offset) for offset in offsets)
             plan = Plan(call.site, self._shifted, boxes_for(call), hidden)
             call._replace(values=values).submit(plan)
+        elif odd & entangled:
+            raise ArgumentError(
+                f"{self._kernel.parameters[min(odd & entangled)].subject} is a view at an odd "
+                "offset that overlaps another argument, and focl cannot rewrite this kernel to "
+                "take it. Pass the whole array, and the offset as a number."
+            )
+        elif odd:
+            self._launch_on_copies(call)
+        else:
+            call.submit(plain_plan(call))
 
     @cached_property
     def _shifted(self) -> Entry | None:
@@ -110,7 +119,6 @@ class Unaligned:
         for index, writes in kernel.accesses:
             view = call.values[index]
             if view.pointer is None:
-                self._refuse_overlap(call, index, writes)
                 if (key := (view.allocation, view.start, view.nbytes)) not in copies:
                     copies[key] = kernel.engine.pool.allocate(view.nbytes, "an aligned copy")
                     on_device.copy(view, copies[key], view.block.name)
@@ -120,26 +128,15 @@ class Unaligned:
         for copy, view in results:
             on_device.copy(copy, view, view.block.name)
 
-    def _refuse_overlap(self, call: Call, index: int, writes: bool) -> None:
-        view = call.values[index]
-        for other_index, other_writes in self._kernel.accesses:
-            other = call.values[other_index]
-            distinct = (other.start, other.nbytes) != (view.start, view.nbytes)
-            if (writes or other_writes) and distinct and view.overlaps(other):
-                raise ArgumentError(
-                    f"{self._kernel.parameters[index].subject} is a view at an odd offset that "
-                    "overlaps another argument, and focl cannot rewrite this kernel to take it. "
-                    "Pass the whole array, and the offset as a number."
-                )
 
-
-def shift(call: Call) -> tuple[tuple[Value, ...], list[int]]:
+def shift(call: Call, entangled: Collection[int] = ()) -> tuple[tuple[Value, ...], list[int]]:
     """Values that a driver accepts, and the bytes that the kernel must add to each pointer."""
     values, offsets = list(call.values), []
     for index, parameter in enumerate(call.site.kernel.parameters):
         if isinstance(parameter, Pointer):
             view = values[index]
-            base = view if view.pointer is not None else _base_of(view, parameter)
+            addressable = view.pointer is not None and index not in entangled
+            base = view if addressable else _base_of(view, parameter)
             offsets.append(view.start - base.start)
             if base is not view:
                 values[index] = Region(view.allocation, view.start, view.nbytes, base.pointer)

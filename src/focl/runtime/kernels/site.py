@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from itertools import combinations
 from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -16,7 +17,7 @@ from focl.runtime.kernels.parameters import Value
 from focl.runtime.queues.channel import WINDOW
 from focl.runtime.queues.stream import Stream
 from focl.runtime.queues.timings import Reader, submitted
-from focl.tuning.tiling import Box, Shape
+from focl.tuning.tiling import Box, Shape, divides
 from focl.units import format_bytes
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ class Call(NamedTuple):
     spelling: Any
     """`local=` as the caller wrote it."""
     aligned: bool
-    """Every memory argument is focl's own, and starts at the device's base alignment."""
+    """Every memory argument is focl's own, starts at the base alignment, and is not entangled."""
 
     def submit(self, plan: Plan, credit: int = 0, reader: Reader | None = None) -> None:
         """Run the launch, and let up to `credit` more repeat `plan` without asking the planner."""
@@ -146,20 +147,34 @@ class Site:
 
     def _checked(self, stream: Stream, values: tuple[Value, ...], local: Any) -> Call:
         kernel = self.kernel
-        aligned = True
+        aligned, sliced = True, False
         with kernel.engine.lock:
             self.settle()
             for index, parameter in kernel.memory_parameters.items():
-                if values[index].read_at is not stream.fence:
-                    parameter.verify(values[index])
-                    aligned = aligned and values[index].aligned
+                region = values[index]
+                if region.read_at is not stream.fence:
+                    parameter.verify(region)
+                    aligned = aligned and region.aligned
+                sliced = sliced or region.allocation.sliced
         if kernel.local_pointers:
             self._check_local_memory(values)
         required, target = kernel.required_group, kernel.engine.device.target
         group = geometry.group_shape(kernel.name, local, self.size, required, target)
+        if sliced and (group is None or divides(group, self.size)) and self.entangled(values):
+            aligned = False
         # A list could change before the launcher meets it again.
         spelling = local if local is None or isinstance(local, Hashable) else group
         return Call(self, stream, values, group, spelling, aligned)
+
+    def entangled(self, values: Sequence[Value]) -> set[int]:
+        """The places of different views that overlap, where the kernel may write either."""
+        places: set[int] = set()
+        for (i, writes_one), (j, writes_other) in combinations(self.kernel.accesses, 2):
+            one, other = values[i], values[j]
+            clash = (writes_one or writes_other) and one.overlaps(other)
+            if clash and (one.start, one.nbytes) != (other.start, other.nbytes):
+                places |= {i, j}
+        return places
 
     def has_local(self, local: Any) -> bool:
         return (

@@ -8,14 +8,14 @@ from numpy.typing import DTypeLike
 
 from focl.driver import ecosystem
 from focl.errors import ArgumentError
-from focl.profiling.records import Command
-from focl.runtime.datatypes import CType, DType, device_dtype
+from focl.runtime.datatypes import DType, device_dtype
 from focl.runtime.memory import host, on_device, shapes, sharing, transfer
 from focl.runtime.memory.host import HostArray
 from focl.runtime.memory.region import Region
 from focl.runtime.memory.shapes import Shape, ShapeLike
 from focl.runtime.packing import MismatchError, pack
 from focl.runtime.queues.events import Event
+from focl.runtime.queues.timings import command_for
 
 if TYPE_CHECKING:
     from focl.runtime.device import Device
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 KernelAccess = Literal["r", "w", "rw"]
 UNNAMED = "(unnamed)"
+_SEQUENCES = (list, tuple, np.ndarray)
 
 
 class Array:
@@ -102,21 +103,15 @@ class Array:
     def write(self, data: Any) -> None:
         """Replace the contents with those of a host array, or of an array on any device."""
         region = self._live()
-        if not isinstance(data, Array | np.ndarray):
-            data = host.convert(data, self._dtype)
-        host.check_match(data, self._shape, self._dtype, "write")
         if isinstance(data, Array):
-            source = data._live()
-            if region.nbytes:
-                on_device.copy(source, region, self._name)
-        elif region.nbytes:
-            transfer.write(region, host.convert(data, self._dtype), self._name)
+            host.check_match(data, self._shape, self._dtype, "write")
+            on_device.copy(data._live(), region, self._name)
+        else:
+            transfer.write(region, host.source(data, self._shape, self._dtype, "write"), self._name)
 
     def write_async(self, data: HostArray) -> Event:
         """Start a write. Leave `data` unchanged until the event is reached."""
-        data = host.convert(data, None if isinstance(data, np.ndarray) else self._dtype)
-        host.check_match(data, self._shape, self._dtype, "write_async")
-        return self._start("write", data)
+        return self._start("write", host.source(data, self._shape, self._dtype, "write_async"))
 
     def read_async(self, out: HostArray) -> Event:
         """Start a read. `out` holds the contents once the event is reached."""
@@ -134,14 +129,14 @@ class Array:
         with engine.lock:
             if not region.nbytes:
                 return Event(engine.current.stream.mark())
-            command = Command(kind, self._name, region.nbytes)
+            command = command_for(kind, self._name, region.nbytes)
             return Event(transfer.start(command, region, data))
 
     def fill(self, value: Any) -> None:
         """Set every element to a number or, for a structured dtype, a tuple, dict or record."""
         region = self._live()
         try:
-            element = pack(value, CType(self._dtype))
+            element = pack(value, self._dtype)
         except MismatchError as mismatch:
             raise mismatch.of(f"Filling a {self._dtype} array") from None
         on_device.fill(region, element, self._name)
@@ -203,9 +198,7 @@ class Array:
         view = self._select(index)
         if isinstance(value, Array):
             view.write(value)
-        elif isinstance(value, list | np.ndarray) or (
-            type(value) is tuple and not view.dtype.names
-        ):
+        elif isinstance(value, _SEQUENCES) and not (isinstance(value, tuple) and view.dtype.names):
             view.write(host.broadcast(value, view._shape, view._dtype))
         else:
             view.fill(value)
@@ -246,7 +239,7 @@ def checked_access(access: KernelAccess) -> KernelAccess:
 def allocate(
     engine: "Engine", shape: Shape, dtype: DType, name: str | None, access: KernelAccess
 ) -> Array:
-    name = str(name) if name else UNNAMED
+    name = UNNAMED if name is None else str(name) or UNNAMED
     if access != "rw":
         checked_access(access)
     region = engine.pool.allocate(math.prod(shape) * dtype.itemsize, name)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from focl.driver import ecosystem
 from focl.errors import ArgumentError, Error
 from focl.runtime.datatypes import DType, device_dtype
 from focl.runtime.memory.shapes import Shape, same_layout
@@ -18,7 +19,9 @@ def convert(data: Any, dtype: DType | None = None) -> HostArray:
     """`data` in C order and native byte order. Copies only if it has to."""
     if type(data) is np.ndarray and data.dtype is dtype and data.flags.c_contiguous:
         return data
-    if np.any(getattr(data, "_mask", False)):
+    if ecosystem.is_array(data):
+        raise ArgumentError("This PyOpenCL array is on a device. Use focl.from_pyopencl(array).")
+    if hasattr(data, "_mask") and np.count_nonzero(data._mask):
         raise ArgumentError("A device array has no mask. Pass data.filled(value).")
     try:
         if dtype is None:
@@ -29,6 +32,15 @@ def convert(data: Any, dtype: DType | None = None) -> HostArray:
         raise
     except (TypeError, ValueError, OverflowError) as error:
         raise ArgumentError(f"Cannot make an array of this data: {error}.") from error
+
+
+def source(data: Any, shape: Shape, dtype: DType, operation: str) -> HostArray:
+    """What to upload into an array. Lists take its dtype, but a NumPy array must have it."""
+    if not isinstance(data, np.ndarray):
+        data = convert(data, dtype)
+    if data.dtype is not dtype or data.shape != shape:
+        check_match(data, shape, dtype, operation)
+    return convert(data, dtype)
 
 
 def broadcast(data: Any, shape: Shape, dtype: DType) -> HostArray:

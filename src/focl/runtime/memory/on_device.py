@@ -3,9 +3,9 @@
 import numpy as np
 
 from focl.driver import native
-from focl.profiling.records import Command
 from focl.runtime.memory import transfer
 from focl.runtime.memory.region import Region
+from focl.runtime.queues.timings import command_for
 from focl.units import GiB, KiB, MiB
 
 # NVIDIA's driver fills several times faster with this pattern size than with any other.
@@ -30,10 +30,12 @@ def fill(region: Region, element: bytes, name: str) -> None:
             seed = pattern * (min(region.nbytes, _SEED) // len(pattern) or 1)
             steps = _doubling_steps(region, seed)
             stream.keep(seed)
+        elif region.nbytes < _WORTH_WIDENING:
+            steps = [native.fill(region.block.handle, region.start, region.nbytes, pattern)]
         else:
-            widen = region.nbytes >= _WORTH_WIDENING and engine.info.type != "cpu"
+            widen = engine.info.type != "cpu"
             steps = _fill_steps(region, pattern, _BEST_PATTERN if widen else len(pattern))
-        stream.submit(Command("fill", name, region.nbytes), ((region, True),), steps)
+        stream.submit(command_for("fill", name, region.nbytes), ((region, True),), steps)
 
 
 def _fill_steps(region: Region, pattern: bytes, width: int) -> list[native.Step]:
@@ -60,6 +62,8 @@ def _doubling_steps(region: Region, seed: bytes) -> list[native.Step]:
 
 
 def copy(source: Region, target: Region, name: str) -> None:
+    if not target.nbytes:
+        return
     engine = target.allocation.engine
     if source.allocation.engine is not engine:
         _copy_through_host(source, target, name)
@@ -69,7 +73,7 @@ def copy(source: Region, target: Region, name: str) -> None:
         buffers = (source.block.handle, source.start, target.block.handle, target.start)
         step = native.copy(*buffers, source.nbytes)
         accesses = ((source, False), (target, True))
-        stream.submit(Command("copy", name, source.nbytes), accesses, (step,))
+        stream.submit(command_for("copy", name, source.nbytes), accesses, (step,))
     elif source.start != target.start:  # OpenCL refuses to copy between overlapping ranges.
         aside = engine.pool.allocate(source.nbytes, f"a copy of {name}")
         copy(source, aside, "")

@@ -30,8 +30,16 @@ class Block:
         """Streams on which PyOpenCL may touch this block at any time."""
         self.reusable = buffer is not None
         self.name = ""
-        self.views: dict[tuple[int, int], tuple[context.Buffer, bytes]] = {}
+        self.views: dict[tuple[int, int], context.SubBuffer] = {}
         """Recent sub-buffers by start and length, as a loop takes the same slices again."""
+
+    def sub_buffer(self, start: int, nbytes: int) -> context.SubBuffer:
+        assert self.buffer is not None
+        if (view := self.views.get((start, nbytes))) is None:
+            if len(self.views) >= _VIEWS_KEPT:
+                self.views.clear()
+            view = self.views[start, nbytes] = context.SubBuffer(self.buffer, start, nbytes)
+        return view
 
 
 class Allocation:
@@ -80,7 +88,8 @@ class Region:
         """What `clSetKernelArg` takes. A view has none until `make_pointer`."""
         self.aligned = False
         """It starts at the device's base alignment, so any variant of a kernel can take it."""
-        self.view: context.Buffer | None = None
+        self.view: object = None
+        """What keeps `pointer` valid, if the block does not."""
         self.read_at: Fence | None = None
         self.written_at: Fence | None = None
 
@@ -100,27 +109,25 @@ class Region:
         self.allocation.sliced = True
         part = Region(self.allocation, self.start + offset, nbytes)
         if self.aligned and (known := self.block.views.get((part.start, nbytes))):
-            part.view, part.pointer = known
+            part.view, part.pointer = known, known.pointer
             part.aligned, part.read_at, part.written_at = True, self.read_at, self.written_at
         return part
 
     def overlaps(self, other: "Region") -> bool:
-        shared = self.allocation is other.allocation
-        return shared and self.start < other.stop and other.start < self.stop
+        allocation = self.allocation
+        if allocation is not other.allocation or allocation is allocation.engine.foreign_memory:
+            return False
+        return self.start < other.stop and other.start < self.stop
 
     def make_pointer(self) -> None:
         """Give a view a sub-buffer. One at an odd offset gets none, as drivers refuse those."""
-        buffer = self.block.buffer
-        if buffer is None or not self.nbytes:
+        if self.block.buffer is None or not self.nbytes:
             self.pointer, self.aligned = native.handle_bytes(0), True
         elif self.nbytes == self.allocation.nbytes:
             self.pointer, self.aligned = self.block.pointer, self.block.aligned
         elif self.start % self.allocation.engine.info.alignment == 0:
-            self.view = context.sub_buffer(buffer, self.start, self.stop)
-            self.pointer, self.aligned = native.handle_bytes(self.view.int_ptr), self.block.aligned
-            if len(views := self.block.views) >= _VIEWS_KEPT:
-                views.clear()
-            views[self.start, self.nbytes] = self.view, self.pointer
+            self.view = view = self.block.sub_buffer(self.start, self.nbytes)
+            self.pointer, self.aligned = view.pointer, self.block.aligned
 
     def conflicts(self, writes: bool) -> list[Fence]:
         block = self.block

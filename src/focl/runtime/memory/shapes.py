@@ -42,23 +42,21 @@ def same_layout(first: Shape, second: Shape) -> bool:
 
 def select(shape: Shape, index: Any) -> tuple[int, Shape]:
     """The first element and the shape of `array[index]`."""
-    if type(index) is slice and index.step is None and len(shape) == 1:  # The usual case, quickly.
+    # The two usual cases, quickly.
+    if type(index) is slice and index.step is None and len(shape) == 1:
         try:
             start, stop, _ = index.indices(shape[0])
             return (start, (stop - start,)) if stop > start else (0, (0,))
         except TypeError:
             pass
+    elif type(index) is int and shape and 0 <= index < shape[0]:
+        return index * math.prod(shape[1:]), shape[1:]
     keys = _one_key_per_axis(index, len(shape))
     first, selected, stride = 0, [], math.prod(shape)
     spread, contiguous = False, True
     for key, extent in zip(keys, shape, strict=True):
         stride //= extent or 1
-        try:
-            chosen = range(extent)[key]
-        except IndexError:
-            raise OutOfRangeError(f"Index {key} is out of range for the shape {shape}.") from None
-        except (TypeError, ValueError):
-            raise ArgumentError(f"An index is a whole number or a slice, got {key!r}.") from None
+        chosen = _choose(key, extent, shape)
         if isinstance(chosen, range):
             selected.append(len(chosen))
         else:
@@ -75,6 +73,18 @@ def select(shape: Shape, index: Any) -> tuple[int, Shape]:
             "Slice leading axes with a step of 1, or index the result of .numpy()."
         )
     return first, tuple(selected)
+
+
+def _choose(key: Any, extent: int, shape: Shape) -> int | range:
+    try:
+        if isinstance(key, bool):  # To NumPy it is a mask, not a 0 or 1.
+            raise TypeError
+        chosen: int | range = range(extent)[key]
+    except IndexError:
+        raise OutOfRangeError(f"Index {key} is out of range for the shape {shape}.") from None
+    except (TypeError, ValueError):
+        raise ArgumentError(f"An index is a whole number or a slice, got {key!r}.") from None
+    return chosen
 
 
 def _one_key_per_axis(index: Any, rank: int) -> list[Any]:

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from focl.driver import ecosystem, native
+from focl.driver.context import SubBuffer
 from focl.errors import ArgumentError
 from focl.runtime.datatypes import DType
 from focl.runtime.memory.region import Allocation, Block, Region
@@ -25,8 +26,8 @@ def export(region: Region, shape: Shape, dtype: DType) -> ecosystem.RawArray:
         if region.pointer is None:
             region.make_pointer()
     # Many libraries refuse an array with an offset, so a view is its sub-buffer where it can be.
-    if region.view is not None:
-        return ecosystem.make_array(stream.raw, region.view, 0, shape, dtype)
+    if isinstance(region.view, SubBuffer):
+        return ecosystem.make_array(stream.raw, region.view.cl, 0, shape, dtype)
     return ecosystem.make_array(stream.raw, block.buffer, region.start, shape, dtype)
 
 

@@ -7,6 +7,7 @@ from focl.runtime.memory.region import Region
 from focl.runtime.memory.staged_job import Job
 from focl.runtime.queues.fence import Fence
 from focl.runtime.queues.stream import Accesses, Stream
+from focl.runtime.queues.timings import command_for
 from focl.units import KiB
 
 # Up to here, copying the data aside costs less than waiting for the device.
@@ -15,6 +16,8 @@ _SNAPSHOT = 64 * KiB
 
 def write(region: Region, host: HostArray, name: str) -> None:
     """Upload a contiguous array, which may be changed as soon as this returns."""
+    if not region.nbytes:
+        return
     engine = region.allocation.engine
     stream = engine.current.stream
     if engine.host_hazards.accesses:
@@ -26,7 +29,7 @@ def write(region: Region, host: HostArray, name: str) -> None:
     with engine.lock:
         stream.keep(snapshot := host.tobytes())
         step = native.write(region.block.handle, region.start, snapshot)
-        stream.submit(Command("write", name, region.nbytes), ((region, True),), (step,))
+        stream.submit(command_for("write", name, region.nbytes), ((region, True),), (step,))
 
 
 def read(region: Region, host: HostArray, name: str) -> None:
@@ -63,12 +66,12 @@ def _move(stream: Stream, kind: Kind, name: str, region: Region, host: HostArray
     elif staged:
         for fence in engine.host_stream.conflicts(accesses):
             fence.wait()
-        job = _stage(Command(kind, name, region.nbytes), accesses, host, [])
+        job = _stage(command_for(kind, name, region.nbytes), accesses, host, [])
         job.done.wait()
         job.gate.raise_failure()
         stream.report_failures()
     else:
-        _enqueue(stream, Command(kind, name, region.nbytes), accesses, host).wait()
+        _enqueue(stream, command_for(kind, name, region.nbytes), accesses, host).wait()
 
 
 def _enqueue(stream: Stream, command: Command, accesses: Accesses, host: HostArray) -> Fence:

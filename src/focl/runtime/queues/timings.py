@@ -1,5 +1,6 @@
 """A device's one stream of timings, which the profiler and the tuner both read."""
 
+import functools
 import threading
 import weakref
 from collections import deque
@@ -16,6 +17,9 @@ Reader = Callable[[Timing], None]
 Submission = tuple[Command, str, int, int, int]
 """The fields of a timing that the host knows."""
 _Watched = tuple[Sequence[Reader], Submission, RawEvent, RawEvent]
+
+command_for = functools.lru_cache(256)(Command)
+"""Loops repeat their commands, and finding a record is quicker than making one."""
 
 _BATCH = 64
 _MOST_CREDITORS = 1024
