@@ -1,5 +1,6 @@
 """`dev.profile()` on a real device."""
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter_ns
 
@@ -154,12 +155,22 @@ def test_a_tuned_kernel_shows_its_variant_and_history(dev, x):
     with dev.profile() as prof:
         found = prog.tuned[N].tune(x)
         prog.tuned[N](x)
-    del prog
+        del prog
+        gc.collect()
     (tuning,) = prof.processes[0].tunings
     assert counts(prof) == {"tuned": (1, 1)}  # The search ran on scratch copies, unseen.
     assert (tuning.variant, tuning.gain) == (found.variant, found.gain)
     assert len(tuning.history) >= 2
     assert found.variant in str(prof).partition("Tuning")[2]
+
+
+def test_tuning_from_before_a_profile_is_left_out(dev, x):
+    kernel = dev.compile("kernel void once(global int *x) { x[get_global_id(0)] += 1; }").once
+    kernel.tune_over(local=[16, 32])
+    kernel[N].tune(x)
+    with dev.profile() as prof:
+        kernel[N](x, local=16)
+    assert not prof.processes[0].tunings
 
 
 def test_one_profile_covers_several_devices():

@@ -4,14 +4,14 @@ import math
 import random
 from array import array
 from collections import Counter, deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from time import perf_counter_ns
 from typing import Any
 
 import numpy as np
 
-from focl.profiling.capture import MAX_ROWS, OTHERS, Capture
+from focl.profiling.capture import MAX_ROWS, OTHERS, Capture, Tuning
 from focl.profiling.intervals import Coverage
 from focl.profiling.records import EVERY, Command, Timing
 from focl.profiling.stats import NANOSECOND, Integers, Stats, measured, merged
@@ -19,6 +19,9 @@ from focl.profiling.timeline import CALLED, END, START, Origin, Recent, Timeline
 
 # Past this limit, a kernel's new launch sizes share one row.
 MAX_SIZES_PER_KERNEL = 64
+
+# Each keeps its kernel alive, so that the history outlasts the program's own reference.
+MAX_TUNINGS = 256
 
 MEMORY_POINTS = 20_000
 NEVER = 1 << 30
@@ -48,6 +51,7 @@ class Recorder:
         self._recent = Recent(timeline)
         self._memory: deque[tuple[int, int]] = deque(maxlen=min(timeline, MEMORY_POINTS))
         self._peak_memory: int | None = None
+        self._tunings: set[Callable[[], Tuning]] = set()
 
     def due(self, command: Command) -> int:
         if self._only is not None and command.name not in self._only:
@@ -73,6 +77,18 @@ class Recorder:
     def memory(self, in_use: int) -> None:
         self._memory.append((perf_counter_ns(), in_use))
         self._peak_memory = max(in_use, self._peak_memory or 0)
+
+    def tuned(self, progress: Callable[[], Tuning]) -> None:
+        """Note that the tuner has a hand in a launch. `progress` says where it stands."""
+        if len(self._tunings) < MAX_TUNINGS:
+            self._tunings.add(progress)
+
+    def tunings(self) -> list[Tuning]:
+        """Where the tuner stands now with the kernels that it has got anywhere with."""
+        found = [progress() for progress in self._tunings]
+        chosen = [each for each in found if self._only is None or each.kernel in self._only]
+        started = [each for each in chosen if each.history or each.gain]
+        return sorted(started, key=lambda each: (each.kernel, each.sizes))
 
     def capture(self, device: str, elapsed: float) -> Capture:
         self._fold()

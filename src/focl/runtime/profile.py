@@ -17,7 +17,6 @@ from focl.profiling.recorder import Recorder
 from focl.profiling.report import Report, checked_destination
 from focl.profiling.stats import NANOSECOND
 from focl.runtime import mpi
-from focl.runtime.autotune.planner import tunings
 from focl.runtime.device import Device
 from focl.runtime.memory.array import UNNAMED, Array
 
@@ -113,8 +112,7 @@ class Profile(Report):
         with self._lock:
             captures = list(told_apart(map(self._capture, self._recorders)))
             spans, totals = list(self._spans), list(self._span_totals.rows.values())
-            launched = {row.command.name for capture in captures for row in capture.rows}
-            tuned = [tuning for tuning in self._tunings() if tuning.kernel in launched]
+            tuned = self._tunings()
         name = self._name if mpi.rank() is None else f"rank {mpi.rank()}"
         return [Process(name, self._clock_offset, captures, spans, totals, tunings=tuned)]
 
@@ -147,8 +145,12 @@ class Profile(Report):
     def _tunings(self) -> list[Tuning]:
         if self._resumed is None:
             return self._tunings_at_pause
-        found = [tuning for device in self._recorders for tuning in tunings(device.engine)]
-        return [tuning for tuning in found if tuning.history or tuning.gain]
+        found = []
+        for device, recorder in self._recorders.items():
+            with device.lock:
+                device.timings.collect()
+                found += recorder.tunings()
+        return found
 
     def _seconds(self) -> float:
         return self._elapsed + (0 if self._resumed is None else perf_counter() - self._resumed)

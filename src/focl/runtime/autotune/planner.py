@@ -3,9 +3,7 @@
 A script of a few launches should not even pay for importing it.
 """
 
-import itertools
 import os
-import weakref
 from typing import TYPE_CHECKING, Any
 
 from focl.runtime.autotune.padding import first_plan
@@ -18,23 +16,10 @@ from focl.tuning.tiling import SizeClass
 if TYPE_CHECKING:
     from focl.profiling.capture import Tuning
     from focl.runtime.autotune.tuner import Tuner
-    from focl.runtime.engine import Engine
     from focl.runtime.kernels.kernel import Kernel
     from focl.runtime.kernels.module import Module
 
 _FEW_LAUNCHES = 12
-
-# Oldest first.
-_tuners: "weakref.WeakValueDictionary[int, Tuner]" = weakref.WeakValueDictionary()
-_serials = itertools.count()
-
-
-def tunings(engine: "Engine") -> list["Tuning"]:
-    """Where tuning stands with a device's kernels. Of kernels with one name, the newest counts."""
-    alive = (reference() for reference in _tuners.valuerefs())
-    tuners = [tuner for tuner in alive if tuner and tuner.engine is engine]
-    latest = {(each.kernel, each.sizes): each for tuner in tuners for each in tuner.tunings()}
-    return [latest[key] for key in sorted(latest)]
 
 
 def store_key(module: "Module", *subject: object) -> str:
@@ -56,7 +41,7 @@ class TuningPlanner:
 
         with self._kernel.engine.lock:
             if self._tuner is None:
-                self._tuner = _tuners[next(_serials)] = Tuner(self._kernel)
+                self._tuner = Tuner(self._kernel)
             return self._tuner
 
     def launch(self, call: Call) -> None:

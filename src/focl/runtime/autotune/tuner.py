@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from focl.errors import ArgumentError, CompileError
 from focl.files import StrPath
 from focl.profiling.capture import Tuning
+from focl.profiling.recorder import Recorder
 from focl.runtime.autotune.families import Automatic, Declared, Family, variant_plan
 from focl.runtime.autotune.planner import TuningPlanner, needs_mask
 from focl.runtime.autotune.search import search
@@ -97,7 +98,11 @@ class Tuner:
                     Declared(kernel, self._space) if self._space else Automatic(kernel, site.size)
                 )
                 self._workloads[size_class] = Workload(call, family, size_class)
-            return self._workloads[size_class]
+            workload = self._workloads[size_class]
+            for observer in kernel.engine.timings.observers:
+                if isinstance(observer, Recorder):
+                    observer.tuned(workload.tuning)
+            return workload
 
     def _masked_plan(self, call: Call) -> Plan | None:
         kernel, site, local = self._kernel, call.site, call.local
