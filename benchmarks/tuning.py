@@ -118,7 +118,7 @@ class Contest:
         self._check()
         what = f"{self.case.name} {'×'.join(map(str, self.size))}"
         note = f"{self.how}: {self.kernel.tunings[0].variant}"
-        timing = {"sync": self.peer.sync, "budget": 0.1}
+        timing = {"sync": self.peer.sync, "budget": 0.07}
         if self.dev.type == "cpu":  # Several calls to a sample hide how each side wakes up.
             timing |= {"budget": 0.6, "calls": 4}
         careful = race(
@@ -239,7 +239,7 @@ def _against_kernel_tuner(dev, draw):
 
 def _whole_runs(dev, seed, scale):
     case = _case("triad")
-    for launches, share, budget in [(10, 1, 1.5), (1000, 1, 3.5), (100_000, 1 / 4, 8)]:
+    for launches, share, budget in [(10, 1, 1.5), (1000, 1, 3.5), (100_000, 1 / 4, 7)]:
         size, host = case.problem(suite.Draw(seed, scale * share, rounded=True))
         run = partial(_whole_run, dev, case, size, _on_device(dev, host), launches)
         yield race_samplers(

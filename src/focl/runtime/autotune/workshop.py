@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Hashable
 from functools import partial
-from time import perf_counter
+from time import perf_counter, thread_time
 from typing import TYPE_CHECKING, NamedTuple
 
 from focl.driver.build import Build
@@ -185,7 +185,7 @@ class Workshop:
         return _CPU_BUILD_SECONDS if self._on_cpu and is_new_shape else 0.0
 
     def _build_aside(self, setting: Setting) -> None:
-        started = perf_counter()
+        started = thread_time()
         self.build(setting)
         try:
             self.comparer.build()
@@ -194,7 +194,7 @@ class Workshop:
             self._readiness[setting] = Readiness.DROPPED
         if self._on_cpu:  # The build has had one of the kernel's cores.
             units = self._kernel.engine.device.target.compute_units
-            self._budget.spend((perf_counter() - started) / units)
+            self._budget.spend((thread_time() - started) / units)
 
     def _can_launch(self, call: Call, setting: Setting) -> bool:
         """Only a launch shows what a driver accepts, so a doubtful variant runs on no items."""
