@@ -149,6 +149,13 @@ def test_only_prepared_settings_are_launched():
     assert set(simulation.used) == {0, 1}
 
 
+def test_lesser_settings_wait_while_it_saves_up_for_a_better_one():
+    readiness = {1: Readiness.SAVING, -1: Readiness.READY}
+    simulation = Simulation(lambda setting, _: valley(setting), prepare=readiness.get)
+    simulation.run(3000)
+    assert set(simulation.used) == {0}
+
+
 @pytest.mark.parametrize("impossible", [0.0, -1.0, math.nan])
 def test_impossible_times_are_not_believed(impossible):
     simulation = Simulation(lambda setting, _: impossible if setting else MS)

@@ -25,6 +25,7 @@ WINDOWS = (4, 8, 16)
 
 _MOST_ITEMS = 16
 _SMALLEST_GROUP = 32
+_FILLS_A_UNIT = 512
 _USUAL_BLOCK = 8192
 _LARGEST_BLOCK = 1 << 20
 _BLOCKS_PER_UNIT = 8
@@ -109,6 +110,9 @@ class Candidates:
         yield from self._shapes(Setting(local))
 
     def _from_variant(self, best: Setting, variant: Variant) -> Runs:
+        # With too few items to fill the device, only a loop's own turns can hide its latency.
+        if math.prod(self._size) < _FILLS_A_UNIT * self._target.compute_units:
+            yield from self._unrolled(best, variant)
         if len(self._size) == 1:
             for widths in ((8, 16), (4,)) if variant.window else ((8, 16),):
                 moving_rows = variant._replace(interleaved=False, unrolled=False)
@@ -119,8 +123,8 @@ class Candidates:
         yield from self._shapes(best)
         if len(self._size) > 1:
             yield [self._usual(variant._replace(swapped=not variant.swapped))]
-        if self._levers.loops:
-            yield from self._other_loops(best, variant)
+        yield from self._in_turn(best, variant)
+        yield from self._unrolled(best, variant)
 
     def _more_or_fewer_items(self, best: Setting, variant: Variant) -> Runs:
         several = math.prod(variant.items) > 1
@@ -139,8 +143,8 @@ class Candidates:
         if self._levers.loops and len(self._size) == 1:
             yield [best._replace(local=(group,), resident=1) for group in (128, 64, 32)]
 
-    def _other_loops(self, best: Setting, variant: Variant) -> Runs:
-        if len(self._size) == 1:
+    def _in_turn(self, best: Setting, variant: Variant) -> Runs:
+        if self._levers.loops and len(self._size) == 1:
             # Items that run in turn spread a group's rows out, at no cost in registers.
             narrow = Setting((_SMALLEST_GROUP,))
             rolled = variant._replace(unrolled=False)
@@ -148,7 +152,9 @@ class Candidates:
             yield [_with_items(near, rolled, (count,), False) for count in (2, 4, 8)]
             yield [_with_items(narrow, rolled, (8,), False)]
             yield [_with_items(best, rolled._replace(window=0), (2,), True)]
-        if variant.interleaved or variant.items == self._ones:
+
+    def _unrolled(self, best: Setting, variant: Variant) -> Runs:
+        if self._levers.loops and (variant.interleaved or variant.items == self._ones):
             yield [best._replace(variant=variant._replace(unrolled=not variant.unrolled))]
 
     def _shapes(self, best: Setting) -> Runs:

@@ -37,6 +37,8 @@ class State(StrEnum):
 class Readiness(Enum):
     READY = auto()
     PENDING = auto()
+    SAVING = auto()
+    """It waits for the budget, which less promising settings must not spend meanwhile."""
     DROPPED = auto()
 
 
@@ -121,7 +123,7 @@ class Policy(Generic[S]):
             self._budget.earn(self._unpaid * self.seconds, self.gain)
             self._unpaid = 0
 
-    def step(self, prepare: Callable[[S], Readiness], paid_for: Container[S] = ()) -> Step[S]:
+    def step(self, prepare: Callable[[S], Readiness], paid_for: Iterable[S] = ()) -> Step[S]:
         """What the next launch does. `prepare` is asked about a setting before each round.
 
         Settings that were dear to prepare get their trial even if that has used up the budget.
@@ -129,7 +131,9 @@ class Policy(Generic[S]):
         if self.state is State.WARM_UP:
             self._end_warm_up()
         if self.state is State.ADAPT and not self._planned:
-            self._plan_round(prepare, paid_for)
+            owed = [each for each in paid_for if each != self.best and each not in self._verdicts]
+            if owed or self._budget.affords():
+                self._plan_round(prepare, owed)
         if self._planned:
             return self._planned.popleft()
         return Step(self.best, partial(self._sample, self.best), self._gap())
@@ -146,7 +150,7 @@ class Policy(Generic[S]):
 
     def _gap(self) -> int:
         """The launches to leave untimed. It varies, so as not to lock onto a periodic workload."""
-        most: float = min(self._limits.sample_every, self.lead / 4)
+        most: float = min(self._limits.sample_every, self.lead / 3)
         if self.seconds:
             seconds = max([self.seconds, *self._recent])
             if self.state is State.RUN and seconds < self._limits.launch_bound:
@@ -154,14 +158,16 @@ class Policy(Generic[S]):
             most = min(most, _SAMPLE_SECONDS / seconds)
         return int(most * self._random.uniform(0.5, 1))
 
-    def _plan_round(self, prepare: Callable[[S], Readiness], paid_for: Container[S]) -> None:
+    def _plan_round(self, prepare: Callable[[S], Readiness], owed: Container[S]) -> None:
         waiting = False
         for setting in self._candidates():
             trial = self._trials.setdefault(setting, Trial(self._limits))
-            is_due = trial.wants_round and (self._budget.affords() or setting in paid_for)
+            is_due = trial.wants_round and (self._budget.affords() or setting in owed)
             readiness = prepare(setting) if is_due else Readiness.PENDING
             if readiness is Readiness.READY:
                 self._start_round(setting, trial)
+                return
+            if readiness is Readiness.SAVING and not owed:
                 return
             if readiness is Readiness.DROPPED:
                 self._verdicts[setting] = Verdict.LOST

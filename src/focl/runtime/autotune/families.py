@@ -97,7 +97,9 @@ class Automatic:
         return self._candidates(best)
 
     def allows(self, setting: Setting) -> bool:
-        return self._candidates.allows(setting)
+        # A stored winner need not wait for the analysis: what cannot be made fails to build.
+        hoped = Levers(self._kernel.facts.splittable, *[self._rewritable] * 4)
+        return Candidates(self._size, self._target, hoped).allows(setting)
 
     def observe(self, call: Call) -> Assumptions:
         return assuming.observed(call, with_constants=self._loops)

@@ -108,15 +108,14 @@ class Workshop:
         if self._to_examine:
             return Readiness.PENDING
         paid_for = setting in self._matched.values()
+        if not paid_for and not self._budget.affords(self._price(setting, launch_seconds)):
+            return Readiness.SAVING
         if not self._has_tools(setting):
-            if paid_for or not self._on_cpu or self._budget.affords(_CPU_BUILD_SECONDS):
-                background.builds.offer(partial(self._build_aside, setting))
+            background.builds.offer(partial(self._build_aside, setting))
         elif not self.built(setting):
             return Readiness.DROPPED
         else:
-            launches = 0 if self.family.claim(setting) in self.outcomes else _COMPARISON_LAUNCHES
-            if paid_for or self._budget.affords(self._stall(setting) + launches * launch_seconds):
-                self._to_examine = setting
+            self._to_examine = setting
         return Readiness.PENDING
 
     def examine(self, call: Call) -> None:
@@ -178,6 +177,13 @@ class Workshop:
     def _has_tools(self, setting: Setting) -> bool:
         needs_comparer = self.family.claim(setting) is not None and self.comparer.unbuilt
         return self.family.code(setting) in self._built and not needs_comparer
+
+    def _price(self, setting: Setting, launch_seconds: float) -> float:
+        """What it is expected to cost until its trial can begin."""
+        if self._on_cpu and self.family.code(setting) not in self._built:
+            return _CPU_BUILD_SECONDS
+        compares = self.family.claim(setting) not in self.outcomes
+        return self._stall(setting) + compares * _COMPARISON_LAUNCHES * launch_seconds
 
     def _stall(self, setting: Setting) -> float:
         """PoCL compiles each new shape of a built kernel in the queue, and no timing shows it."""
