@@ -235,3 +235,14 @@ def test_parameters_and_types_named_like_built_ins(dev):
         }""")
     prog.span[1](dot={"min": 2, "max": 11}, step=3, out=(out := dev.zeros(1, "int32")))
     assert out[0] == 3
+
+
+def test_a_view_that_splits_a_vector_is_refused(dev, prog):
+    """It would crash the process on a CPU, and lose the device on a GPU."""
+    floats = dev.zeros(12)
+    with pytest.raises(focl.ArgumentError, match=r"multiple of 16 bytes.* at byte 4"):
+        prog.vectors[1]((1, 2, 3), (0, 0), floats[1:5])
+    with pytest.raises(focl.ArgumentError, match="multiple of 8 bytes"):
+        prog.rotate_where[1](dev.zeros(1, bool), 1j, floats[1:3].view("complex64"))
+    prog.vectors[1]((1, 2, 3), (0, 0), floats[4:8])
+    assert floats[4:7].numpy().tolist() == [1, 2, 3]

@@ -1,5 +1,6 @@
 """OpenCL C types as NumPy dtypes."""
 
+import math
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,6 +18,7 @@ SCALARS: dict[str, DType] = {
     }.items()
 }  # fmt: skip
 BOOL = np.dtype(bool)
+_WIDEST_VECTOR = 128
 _STORABLE = {dtype: dtype for dtype in (*SCALARS.values(), BOOL, np.dtype("c8"), np.dtype("c16"))}
 _BY_NAME = {dtype.name: dtype for dtype in _STORABLE}
 
@@ -71,6 +73,12 @@ def _is_storable(dtype: DType) -> bool:
     if base.names:
         return all(_is_storable(base[name]) or base[name].kind == "S" for name in base.names)
     return base in _STORABLE or base.kind == "V"
+
+
+def alignment_of(dtype: DType) -> int:
+    """What a kernel may assume of a pointer to this type. An array field counts as a vector."""
+    fields = [alignment_of(dtype.base[name]) for name in dtype.base.names or ()]
+    return math.gcd(max(fields, default=0), dtype.itemsize or 1, _WIDEST_VECTOR)
 
 
 def layout_difference(given: DType, wanted: DType) -> str | None:

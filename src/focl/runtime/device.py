@@ -3,11 +3,11 @@
 import math
 import os
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -37,7 +37,7 @@ from focl.tuning.target import Target
 from focl.units import format_bytes
 
 if TYPE_CHECKING:
-    from focl.runtime.profile import Named, Profile
+    from focl.runtime.profile import Options, Profile
 
 
 class Device:
@@ -109,6 +109,10 @@ class Device:
         lifecycle.claim_driver()
         config = settings() if debug is None else replace(settings(), debug=bool(debug))
         name = Path(source).name if isinstance(source, os.PathLike) else ""
+        if not isinstance(sizes, Mapping | None):
+            raise ArgumentError(f"sizes maps names to classes or numbers, got {sizes!r}.")
+        if not isinstance(overrides, Mapping | str | os.PathLike | None):
+            raise ArgumentError(f"overrides is a mapping or a tuning file, got {overrides!r}.")
         tuning_file = config.tuning_file if sizes else None
         values = named_sizes.resolve(sizes or {}, self.target, name, tuning_file, overrides)
         recipe = Recipe.of(source, defines, include_dirs, options or (), values)
@@ -194,7 +198,7 @@ class Device:
         return self.engine.queues.create(name, out_of_order=bool(out_of_order))
 
     def queue_pool(self, count: int, *, out_of_order: bool = False) -> QueuePool:
-        if not isinstance(count, int) or count < 1:
+        if not isinstance(count, int | np.integer) or count < 1:
             raise ArgumentError(f"A queue pool needs 1 or more queues, got {count!r}.")
         return QueuePool([self.queue(out_of_order=out_of_order) for _ in range(count)])
 
@@ -202,17 +206,11 @@ class Device:
         with self.lock:
             return UserEvent(self.engine.gate(by_user=True))
 
-    def profile(
-        self,
-        *,
-        only: Iterable["str | Named"] | None = None,
-        sample: float = 1.0,
-        timeline: int = 100_000,
-    ) -> "Profile":
-        """Record the commands of a `with` block. `Profile` explains the options."""
+    def profile(self, **options: "Unpack[Options]") -> "Profile":
+        """Record the commands of a `with` block. See `Profile` for `only`, `sample`, `timeline`."""
         from focl.runtime.profile import Profile  # Programs that never profile start sooner.
 
-        return Profile([self], only=only, sample=sample, timeline=timeline)
+        return Profile([self], **options)
 
     def sync(self, timeout: float | None = None) -> None:
         """Block until every queue has finished."""

@@ -10,7 +10,7 @@ import numpy as np
 from focl.driver import ecosystem, native
 from focl.driver.build import Declaration
 from focl.errors import ArgumentError
-from focl.runtime.datatypes import CType, DType, layout_difference
+from focl.runtime.datatypes import CType, DType, alignment_of, layout_difference
 from focl.runtime.memory import sharing
 from focl.runtime.memory.array import Array, adopt
 from focl.runtime.memory.host import spell
@@ -111,6 +111,13 @@ class MemoryParameter(Parameter):
             )
         if region.pointer is None:
             region.make_pointer()
+        if region.pointer is None and region.start % (
+            needed := alignment_of(self.slot.ctype.dtype)
+        ):
+            raise ArgumentError(
+                f"{self.subject} needs an address that is a multiple of {needed} bytes, but this "
+                f"view starts at byte {region.start}. Slice whole elements, or pass a copy()."
+            )
 
 
 class Image(MemoryParameter):

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,10 +32,8 @@ class Recipe(NamedTuple):
         """Take -D and -I out of the options: the analysis must see what the compiler sees."""
         if not isinstance(defines or {}, Mapping):
             raise ArgumentError(f"defines maps names to values, as in {{'N': 4}}; got {defines!r}.")
-        if not isinstance(include_dirs, Iterable | os.PathLike):
-            raise ArgumentError(f"include_dirs is a list of folders, got {include_dirs!r}.")
         macros = dict(defines or {})
-        folders = [include_dirs] if isinstance(include_dirs, str | os.PathLike) else [*include_dirs]
+        folders = _folders(include_dirs)
         others = []
         words = iter(_words(options))
         for word in words:
@@ -56,6 +54,13 @@ class Recipe(NamedTuple):
         if isinstance(self.source, str) and _names_a_file(self.source):
             raise ArgumentError(f"A str is source text. For a file, pass Path({self.source!r}).")
         return loader.load(self.source, {**self.defines, **self.sizes}, self.include_dirs)
+
+
+def _folders(given: StrPath | Sequence[StrPath]) -> list[StrPath]:
+    try:
+        return list(map(Path, [given] if isinstance(given, str | os.PathLike) else given))
+    except TypeError:
+        raise ArgumentError(f"include_dirs is a list of folders, got {given!r}.") from None
 
 
 def _words(options: str | Sequence[str]) -> list[str]:

@@ -138,7 +138,7 @@ class Array:
         try:
             element = pack(value, self._dtype)
         except MismatchError as mismatch:
-            raise mismatch.of(f"Filling a {self._dtype} array") from None
+            raise mismatch.of(f"Filling an array of {self._dtype}") from None
         on_device.fill(region, element, self._name)
 
     def copy(self, *, name: str | None = None) -> "Array":

@@ -162,8 +162,8 @@ class Pool:
 
     def _lend(self, block: Block, nbytes: int, name: str) -> Region:
         block.name = name
-        self._lent.add(block)
         self.in_use += block.capacity
+        self._lent.add(block)
         if self.in_use > self.peak:
             self.peak = self.in_use
         region = self._region_of(block, nbytes)
@@ -187,11 +187,11 @@ class Pool:
             if block not in self._lent:
                 self.scratch -= block.capacity
                 continue
-            self._lent.remove(block)
             self.in_use -= block.capacity
+            self._lent.remove(block)
             if block.reusable:
-                self._spare[block.capacity].append(block)
                 self.cached += block.capacity
+                self._spare[block.capacity].append(block)
             for observer in self._engine.timings.observers:
                 observer.memory(self.in_use)
 

@@ -25,9 +25,10 @@ class Job:
         self.after = after
         self.stream = engine.current.stream
         self.chunks = range(0, host.nbytes, engine.stager.chunk)
-        self.workers = 0
-        self.failure: Exception | None = None
-        self.done = threading.Event()
+        self._done = False
+        # Not an Event, which Ctrl-C at the wrong moment leaves locked for good.
+        self._latch = threading.Lock()
+        self._latch.acquire()
         self._queue = engine.stager.queue.int_ptr
         self.gate = engine.gate(by_user=False)
         self._kind = command.kind
@@ -35,6 +36,9 @@ class Job:
         self._start = region.start
         self._block = region.block  # Keeps the buffer, should the array be freed.
         self._unclaimed = iter(self.chunks)
+        self._workers = 0
+        self._failure: Exception | None = None
+        self._lock = threading.Lock()
         self._readers = engine.timings.announce(command)
         self._submission = submitted(command, self.stream.name, perf_counter_ns())
         self._first: native.EventHandle | None = None
@@ -45,14 +49,30 @@ class Job:
         if self._readers:
             self._first = native.marker(self._queue)
 
-    def move_chunks(self, slot: Bytes) -> None:
+    def help(self, slot: Bytes) -> None:
         """Move chunks through one thread's pinned `slot`, until none is left."""
+        with self._lock:
+            if self._done:
+                return
+            self._workers += 1
         try:
             for offset in self._unclaimed:
                 piece = self._host[offset : offset + slot.size]
                 self._move(piece, slot[: piece.size], self._start + offset)
         except Exception as error:
-            self.failure = error
+            self._failure = error
+        with self._lock:
+            self._workers -= 1
+            self._conclude_if_idle()
+
+    def wait(self) -> None:
+        with self._latch:
+            pass
+
+    def fail(self, error: Exception) -> None:
+        with self._lock:
+            self._failure = error
+            self._conclude_if_idle()
 
     def _move(self, piece: Bytes, slot: Bytes, offset: int) -> None:
         if self._kind == "write":
@@ -65,13 +85,16 @@ class Job:
     def _run(self, step: native.Step) -> None:
         native.wait(native.enqueue(step, self._queue, f"The {self._kind}"))
 
-    def conclude(self) -> None:
+    def _conclude_if_idle(self) -> None:
+        if self._workers or self._done:
+            return
         with contextlib.suppress(Error):  # A lost time must not lose the transfer.
             if self._first is not None:
                 native.wait(last := native.marker(self._queue))
                 events = map(native.to_pyopencl, (self._first, last))
                 self.stream.engine.timings.watch(self._readers, self._submission, *events)
         try:
-            self.gate.open(self.failure)
+            self.gate.open(self._failure)
         finally:
-            self.done.set()
+            self._done = True
+            self._latch.release()

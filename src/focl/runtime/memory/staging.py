@@ -7,6 +7,7 @@ several threads do, each through a pinned chunk of its own.
 import functools
 import os
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
@@ -39,7 +40,8 @@ class Stager:
         self._awake = 0
         self._slots: list[Bytes] = []
         self._waiting: dict[Stream, deque[Job]] = {}
-        self._running: set[Job] = set()
+        self._running: weakref.WeakSet[Job] = weakref.WeakSet()
+        """Only queues of tasks and threads keep a job, so one that has ended drops out."""
         self._lock = threading.Lock()
 
     @functools.cached_property
@@ -53,22 +55,28 @@ class Stager:
         return self.patience <= 0
 
     def start(self, job: Job) -> None:
+        """Starting a job twice does no harm, so a call that was interrupted can be repeated."""
         with self._lock:
             self._running.add(job)
             if job.after:
                 if job.stream not in self._waiting:
-                    self._waiting[job.stream] = deque()
                     _spawn(self._release_in_turn, job.stream)
-                self._waiting[job.stream].append(job)
+                self._waiting.setdefault(job.stream, deque()).append(job)
                 return
         self._release(job)
+
+    def finish(self) -> None:
+        with self._lock:
+            jobs = list(self._running)
+        for job in jobs:
+            job.wait()
 
     def _release_in_turn(self, stream: Stream) -> None:
         """One thread waits for the jobs of each queue, so that queues do not hold each other up."""
         while True:
             with self._lock:
-                if not self._waiting[stream]:
-                    del self._waiting[stream]
+                if not self._waiting.get(stream):
+                    self._waiting.pop(stream, None)
                     return
                 job = self._waiting[stream].popleft()
             self._release(job)
@@ -78,48 +86,27 @@ class Stager:
             job.await_turn()
             self._hand_out(job)
         except Exception as error:
-            job.failure = error
-            self._conclude(job)
+            job.fail(error)
 
     def _hand_out(self, job: Job) -> None:
-        chunks = len(job.chunks)
         with self._lock:
-            job.workers = min(self.threads, chunks)
-            while self._awake < min(self.threads, chunks * len(self._running)):
+            while self._awake < min(self.threads, len(job.chunks) * len(self._running)):
                 slot = self._slots.pop() if self._slots else self._engine.context.pinned(self.chunk)
                 _spawn(self._serve, slot)
                 self._awake += 1
-            for _ in range(job.workers):
+            for _ in range(min(self.threads, len(job.chunks))):
                 self._tasks.put(job)
-
-    def finish(self) -> None:
-        for job in list(self._running):
-            job.done.wait()
 
     def _serve(self, slot: Bytes) -> None:
         while True:
             try:
-                self._help_with(self._tasks.get(timeout=_IDLE_SECONDS), slot)
+                self._tasks.get(timeout=_IDLE_SECONDS).help(slot)
             except Empty:  # A thread that stayed would keep its device alive.
                 with self._lock:
                     if self._tasks.empty():
                         self._awake -= 1
                         self._slots.append(slot)
                         return
-
-    def _help_with(self, job: Job, slot: Bytes) -> None:
-        job.move_chunks(slot)
-        with self._lock:
-            job.workers -= 1
-            if job.workers:
-                return
-        self._conclude(job)
-
-    def _conclude(self, job: Job) -> None:
-        try:
-            job.conclude()
-        finally:
-            self._running.discard(job)
 
 
 def _spawn(work: Callable[[Any], None], argument: object) -> None:

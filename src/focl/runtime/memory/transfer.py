@@ -67,7 +67,7 @@ def _move(stream: Stream, kind: Kind, name: str, region: Region, host: HostArray
         for fence in engine.host_stream.conflicts(accesses):
             fence.wait()
         job = _stage(command_for(kind, name, region.nbytes), accesses, host, [])
-        job.done.wait()
+        job.wait()
         job.gate.raise_failure()
         stream.report_failures()
     else:
@@ -81,7 +81,7 @@ def _enqueue(stream: Stream, command: Command, accesses: Accesses, host: HostArr
         step = make_step(region.block.handle, region.start, host)
         stream.loans.undated.append(host)  # An error may come after the enqueue.
         fence = stream.submit(command, accesses, (step,), needs_event=True)
-        stream.loans.add(stream.loans.undated.pop(), until=fence.event)
+        stream.loans.date_last(fence.event)
         return fence
 
 
@@ -92,9 +92,17 @@ def _stage(command: Command, accesses: Accesses, host: HostArray, turn: list[Fen
         conflicts = {*turn, *engine.host_stream.conflicts(accesses)}
         after = [fence.event for fence in conflicts if not fence.is_reached()]
         job = Job(command, region, host, after)
-        engine.stager.start(job)
+
+        def commit() -> None:
+            engine.stager.start(job)
+            engine.host_stream.record(accesses, job.gate, ())
+
+        try:
+            commit()
+        except KeyboardInterrupt:  # Half a start would never end, or would run out of its turn.
+            commit()
+            raise
         engine.current.stream.inherit_gates(conflicts)
-        engine.host_stream.record(accesses, job.gate, ())
         engine.timings.count(command)
         return job
 

@@ -27,7 +27,10 @@ class Event:
 
     def wait(self, timeout: float | None = None) -> None:
         """Block until this point is reached, or raise after `timeout` seconds."""
-        wait(self, timeout=timeout)
+        self._wait(deadline_after(timeout))
+
+    def __repr__(self) -> str:
+        return f"<focl.Event on {self.fence.stream.name!r}>"
 
     def _wait(self, deadline: float) -> None:
         self.fence.wait(deadline)

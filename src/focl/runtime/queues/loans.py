@@ -9,6 +9,8 @@ from focl.driver.native import EventHandle
 
 
 class Loans:
+    """A loan enters one list before it leaves the other, as Ctrl-C may come in between."""
+
     def __init__(self, queues: Collection[context.RawQueue]) -> None:
         self._queues = queues
         self._process = os.getpid()
@@ -16,14 +18,16 @@ class Loans:
         """For commands that have no event."""
         self.dated: deque[tuple[EventHandle, object]] = deque()
 
-    def add(self, host: object, until: EventHandle) -> None:
-        self.dated.append((until, host))
-        self.end_finished()
-
     def date(self, later: EventHandle) -> None:
         """Give the undated loans an event that follows their commands."""
-        hosts, self.undated = self.undated, []
-        self.add(hosts, later)
+        self.dated.append((later, self.undated))
+        self.undated = []
+        self.end_finished()
+
+    def date_last(self, event: EventHandle) -> None:
+        self.dated.append((event, self.undated[-1]))
+        self.undated.pop()
+        self.end_finished()
 
     def end_finished(self) -> None:
         while self.dated and not native.is_pending(self.dated[0][0]):
