@@ -52,9 +52,12 @@ kernel void in_a_condition(global const int *x, global int *y) {
     local int shared[32];
     shared[LID] = 0;
 #pragma unroll 1
-    for (int turn = 0; turn < 3 + 0 * natural(x[ID]); turn++)
-        if (turn % 2) SYNC;
-        else shared[LID] += x[ID];
+    for (int turn = 0; turn < 3 + 0 * natural(x[ID]); turn++) {
+        shared[LID] += x[ID];
+        SYNC;
+    }
+    if (get_group_id(0) % 2) SYNC;
+    else shared[LID] += 1;
     SYNC;
     y[ID] = shared[31 - LID];
 }

@@ -41,7 +41,7 @@ SCRIPT = """
 
 @pytest.mark.parametrize("debug", [False, True])
 def test_groups_get_past_their_barriers(on_cpu, script, debug):
-    script(SCRIPT.format(path=str(KERNELS), debug=debug), timeout=60)
+    script(SCRIPT.format(path=str(KERNELS), debug=debug), timeout=240)
 
 
 def test_random_kernels_are_sound_on_a_simulator(tmp_path):

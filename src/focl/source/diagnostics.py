@@ -30,7 +30,7 @@ def explain(log: str, source: Source) -> str:
 def _relocated(line: str, source: Source) -> str:
     found = _DIAGNOSTIC.match(line)
     # Headers of the user's were inlined, so any other is the driver's own.
-    if not found or found["file"].endswith(".h"):
+    if not found or found["file"].endswith((".h", "<unknown>")):
         return line
     where = source.locate(int(found["line"] or found["edg"]))
     severity = found["before"] or found["after"] or "error"

@@ -9,6 +9,9 @@ from focl.source.syntax import Node
 from focl.source.text import NotUnderstoodError
 from focl.source.unit import Function, arguments
 
+# PoCL needs a barrier where branches with barriers part or join, and misplaces those it adds.
+JOIN = "barrier(CLK_LOCAL_MEM_FENCE);"
+
 _TAKE_NO_DATA = ("barrier", "work_group_barrier", "wait_group_events")
 _OPAQUE = re.compile(r"image\w+|sampler_t|event_t")
 
@@ -17,7 +20,7 @@ class Collective(NamedTuple):
     """A barrier, or a call that leads to one."""
 
     result_type: str
-    afterwards: str = ""
+    afterwards: str
 
 
 class Collectives:
@@ -34,7 +37,7 @@ class Collectives:
         self._function = function
         self._holders = {above for call in calls for above in (call, *call.ancestors())}
         self._moving = dict(calls) | {
-            node.parent: Collective(f"__typeof__((0, {rewrite.text(node.parent)}))")
+            node.parent: Collective(f"__typeof__((0, {rewrite.text(node.parent)}))", JOIN)
             for node in sorted(self._holders, key=lambda node: node.start)
             if _is_sequenced(node)
         }

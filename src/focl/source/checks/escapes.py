@@ -12,7 +12,7 @@ PoCL miscompiles many kernels with conditional barriers.
 import itertools
 from collections.abc import Collection, Iterator, Sequence
 
-from focl.source.checks.collectives import Collectives, own_expressions
+from focl.source.checks.collectives import JOIN, Collectives, own_expressions
 from focl.source.rewrite import Rewrite
 from focl.source.syntax import Node
 from focl.source.unit import Function
@@ -39,7 +39,7 @@ class Escapes:
         self._labels = (f"focl_skip_{number}" for number in itertools.count())
         self._runs: list[tuple[list[Node], str]] = []
         self._guarded: dict[Node, str] = {}
-        self._braced: list[Node] = []
+        self._controls: list[Node] = []
         self._leave = "return" if function.result_type == "void" else "return focl_result.value"
         self._operands = list(collectives.operands())
         for operand in self._operands:
@@ -56,10 +56,8 @@ class Escapes:
         self._write_expressions()
         for run, label in self._runs:
             self._write_run(run, label)
-        for body in self._braced:
-            # Without a barrier at the head of a branch, PoCL adds one, and can misplace it.
-            head = "barrier(CLK_LOCAL_MEM_FENCE);" * (body.parent.kind not in _LOOPS)
-            rewrite.wrap(body, f"{{ {head} ", " }")
+        for statement in self._controls:
+            self._write_control(statement)
         if function.result_type != "void":
             result = f"struct {{ {function.result_type} value; }} focl_result = {{}};"
             rewrite.wrap(function.body, f"{{ {result} ", f" {self._leave}; }}")
@@ -97,7 +95,7 @@ class Escapes:
             self._guard(expression)
         for body in statement.bodies:
             self._block([body])
-            self._braced.append(body)
+        self._controls.append(statement)
 
     def _guard(self, expression: Node) -> None:
         self._guarded[expression] = label = next(self._labels)
@@ -125,6 +123,14 @@ class Escapes:
             wrap(node, f"({{ {hoisted} ", "; })")
         if is_condition:
             wrap(node, "(({ long focl_test = ", "; focl_test & -!focl->failed; }))")
+
+    def _write_control(self, statement: Node) -> None:
+        barrier = "" if statement.kind in _LOOPS else JOIN
+        for body in statement.bodies:
+            self._rewrite.wrap(body, f"{{ {barrier} ", " }")
+        # A jump that follows the last barrier inside may be taken by only some items.
+        if statement.bodies and not any(_exits([statement])):
+            self._rewrite.wrap(statement, "", f" {barrier}")
 
     def _write_run(self, run: list[Node], label: str) -> None:
         if not self._collectives:
