@@ -59,6 +59,7 @@ class Engine:
         self.poison = False
         """Whether new arrays are filled with 0xFF bytes, so that reading them unwritten shows."""
         self.precise_commands = 0
+        """How many more commands are to close their own fences."""
         self.host_stream = Stream(self, self.context.errands, "host")
         """Where user events and staged transfers belong. They complete in any order."""
         self.host_stream.out_of_order = True

@@ -7,7 +7,7 @@ given credit, and every array is already on record at the queue's open fence, wh
 
 import functools
 import keyword
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import CodeType
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -61,25 +61,7 @@ class Launcher(Protocol):
 
 def generate(kernel: "Kernel") -> Callable[["Site"], Launcher]:
     """Compile the kernel's launcher once. The result binds it to a size."""
-    parameters, engine = kernel.parameters, kernel.engine
-    values = [f"value{index}" for index in range(len(parameters))]
-    conditions = [
-        f"and (value{i}.{'written_at' if writes else 'read_at'} is fence or value{i} is null)"
-        for i, writes in kernel.accesses
-    ]
-    if kernel.local_pointers:
-        total = " + ".join(values[index] for index in kernel.local_pointers)
-        conditions.append(f"and {total} <= {kernel.local_room}")
-    text = _TEMPLATE.format(
-        positional="".join(f"{value}=MISSING, " for value in values) + "/," * bool(values),
-        values="".join(f"{value}, " for value in values),
-        by_name="\n            ".join(
-            f"if {value} is MISSING: {value} = named.pop({parameter.name!r}, MISSING)"
-            for value, parameter in zip(values, parameters, strict=True)
-        ),
-        conversions="\n        ".join(_conversion(*each) for each in enumerate(parameters)),
-        conditions=" ".join(conditions),
-    )
+    engine = kernel.engine
     namespace: dict[str, Any] = {
         "engine": engine,
         "current": engine.current,
@@ -89,15 +71,42 @@ def generate(kernel: "Kernel") -> Callable[["Site"], Launcher]:
         "MISSING": MISSING,
         "NULL": NULL,
     }
-    namespace |= {f"parameter{index}": parameter for index, parameter in enumerate(parameters)}
-    exec(_compiled(text), namespace)
+    namespace |= {f"parameter{index}": each for index, each in enumerate(kernel.parameters)}
+    exec(_compiled(_text(kernel)), namespace)
     launcher_for: Callable[[Site], Launcher] = namespace["launcher_for"]
     return launcher_for
+
+
+def _text(kernel: "Kernel") -> str:
+    """Arguments are numbered, so that no parameter's name can clash with the template's."""
+    parameters = list(enumerate(kernel.parameters))
+    positional = "".join(f"value{index}=MISSING, " for index, _ in parameters)
+    return _TEMPLATE.format(
+        positional=positional and f"{positional}/,",
+        values="".join(f"value{index}, " for index, _ in parameters),
+        by_name="\n            ".join(_by_name(*each) for each in parameters),
+        conversions="\n        ".join(_conversion(*each) for each in parameters),
+        conditions=" ".join(f"and ({condition})" for condition in _conditions(kernel)),
+    )
 
 
 @functools.lru_cache(256)
 def _compiled(text: str) -> CodeType:
     return compile(text, "<focl launcher>", "exec")
+
+
+def _conditions(kernel: "Kernel") -> Iterator[str]:
+    """What the arguments must satisfy for the fast path."""
+    for index, writes in kernel.accesses:
+        recorded_at = "written_at" if writes else "read_at"
+        yield f"value{index}.{recorded_at} is fence or value{index} is null"
+    if kernel.local_pointers:
+        total = " + ".join(f"value{index}" for index in kernel.local_pointers)
+        yield f"{total} <= {kernel.local_room}"
+
+
+def _by_name(index: int, parameter: Parameter) -> str:
+    return f"if value{index} is MISSING: value{index} = named.pop({parameter.name!r}, MISSING)"
 
 
 def _conversion(index: int, parameter: Parameter) -> str:
@@ -112,6 +121,7 @@ def _conversion(index: int, parameter: Parameter) -> str:
             f"if not (type({value}) is {kind} and {low} <= {value} <= {high}): {value} = {general}"
         )
     if isinstance(parameter, Pointer):
+        # The array's own slots, because each of its properties would cost a call.
         forbidden = "r" if parameter.slot.written else "w"
         usual = (
             f"type({value}) is Array and {value}._dtype is parameter{index}.accepted"
@@ -132,8 +142,8 @@ def bind(
             f"{kernel.name} takes {count} arguments, got {len(arguments)}: {kernel.signature}"
         )
     arguments += [MISSING] * (count - len(arguments))
-    names = [parameter.name for parameter in kernel.parameters]
-    places = {name: i for each in (map(python_name, names), names) for i, name in enumerate(each)}
+    places = {python_name(each.name): index for index, each in enumerate(kernel.parameters)}
+    places |= {each.name: index for index, each in enumerate(kernel.parameters)}
     for name, argument in named.items():
         if name not in places:
             raise ArgumentError(

@@ -116,11 +116,13 @@ class Site:
         self.size = size
         self.items = math.prod(size)
         self.credit = self.granted = 0
+        """How many more launches may repeat `plan`, and how many were allowed to."""
         self.launches = 0
         """How many have been submitted. Up to date whenever a planner is asked."""
         self.readers: Sequence[Reader] = ()
         """Who wants the times of the launches on credit."""
         self.local: Any = None
+        """The `local=` for which the credit was given, as the caller wrote it."""
         self.memo: dict[Any, Any] = {}
         """For planners to keep their plans in, as long as the site lives."""
         with kernel.engine.lock:
@@ -195,6 +197,7 @@ class Site:
         timings.deliver_in_batches()
 
     def settle(self) -> None:
+        """Report the launches made on credit, and give up the rest."""
         if used := self.granted - self.credit:
             self.launches += used
             self.stream.backlog += used

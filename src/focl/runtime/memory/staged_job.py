@@ -24,21 +24,24 @@ class Job:
         engine = region.allocation.engine
         self.after = after
         self.stream = engine.current.stream
-        self.chunks = range(0, host.nbytes, engine.stager.chunk)
-        self._done = False
-        # Not an Event, which Ctrl-C at the wrong moment leaves locked for good.
-        self._latch = threading.Lock()
-        self._latch.acquire()
-        self._queue = engine.stager.queue.int_ptr
         self.gate = engine.gate(by_user=False)
+        self.chunks = range(0, host.nbytes, engine.stager.chunk)
+
+        self._queue = engine.stager.queue.int_ptr
         self._kind = command.kind
         self._host = np.asarray(host).ravel().view(np.uint8)
         self._start = region.start
         self._block = region.block  # Keeps the buffer, should the array be freed.
+
+        self._lock = threading.Lock()
         self._unclaimed = iter(self.chunks)
         self._workers = 0
         self._failure: Exception | None = None
-        self._lock = threading.Lock()
+        self._done = False
+        # Not an Event, which Ctrl-C at the wrong moment leaves locked for good.
+        self._latch = threading.Lock()
+        self._latch.acquire()
+
         self._readers = engine.timings.announce(command)
         self._submission = submitted(command, self.stream.name, perf_counter_ns())
         self._first: native.EventHandle | None = None

@@ -55,6 +55,7 @@ def start(command: Command, region: Region, host: HostArray) -> Fence:
 
 
 def _move(stream: Stream, kind: Kind, name: str, region: Region, host: HostArray) -> None:
+    """Read or write, and wait for it: with no event if the queue's own order is enough."""
     engine = stream.engine
     uploading = kind == "write"
     accesses = ((region, uploading),)
@@ -64,14 +65,18 @@ def _move(stream: Stream, kind: Kind, name: str, region: Region, host: HostArray
         make_step = native.write if uploading else native.read
         stream.drain(last=make_step(region.block.handle, region.start, host, blocking=True))
     elif staged:
-        for fence in engine.host_stream.conflicts(accesses):
-            fence.wait()
-        job = _stage(command_for(kind, name, region.nbytes), accesses, host, [])
-        job.wait()
-        job.gate.raise_failure()
-        stream.report_failures()
+        _move_staged(stream, command_for(kind, name, region.nbytes), accesses, host)
     else:
         _enqueue(stream, command_for(kind, name, region.nbytes), accesses, host).wait()
+
+
+def _move_staged(stream: Stream, command: Command, accesses: Accesses, host: HostArray) -> None:
+    for fence in stream.engine.host_stream.conflicts(accesses):
+        fence.wait()
+    job = _stage(command, accesses, host, [])
+    job.wait()
+    job.gate.raise_failure()
+    stream.report_failures()
 
 
 def _enqueue(stream: Stream, command: Command, accesses: Accesses, host: HostArray) -> Fence:

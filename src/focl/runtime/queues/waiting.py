@@ -44,6 +44,7 @@ class Waiter:
         self._short_waits = 0
         self._last_end = 0.0
         self._surprises = 0
+        """How often `expect_anything` was called. Queues that wait for this one compare it."""
         self._surprises_seen: dict[Waiter, int] = {}
         self.given_up = False
         """The last wait was interrupted or timed out, so the queue may never finish."""
@@ -58,11 +59,13 @@ class Waiter:
         self._surprises += 1
 
     def expect_work_of(self, other: "Waiter") -> None:
+        """The queue now waits for another, and so for any unfamiliar work there."""
         if other is not self and self._surprises_seen.get(other, 0) != other._surprises:
             self._surprises_seen[other] = other._surprises
             self.expect_anything()
 
     def note(self, started: float) -> None:
+        """Learn from a wait that has just ended."""
         self._last_end = now = perf_counter()
         self._short_waits = self._short_waits + 1 if now - started < _SHORT_WAIT else 0
         self.given_up = False
