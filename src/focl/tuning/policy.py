@@ -38,7 +38,7 @@ class Readiness(Enum):
     READY = auto()
     PENDING = auto()
     SAVING = auto()
-    """It waits for the budget, which less promising settings must not spend meanwhile."""
+    """It is not ready either, and less promising settings must not spend the budget meanwhile."""
     DROPPED = auto()
 
 
@@ -76,6 +76,7 @@ class Policy(Generic[S]):
         self.seconds = 0.0
         """The recent time of one launch of the best setting, or 0 until one is known."""
         self.rounds = 0
+        self._saving = False
         self._plain = plain
         self._directions = directions
         self._limits = limits
@@ -130,6 +131,7 @@ class Policy(Generic[S]):
         """
         if self.state is State.WARM_UP:
             self._end_warm_up()
+        self._saving = self.state is State.ADAPT
         if self.state is State.ADAPT and not self._planned:
             owed = [each for each in paid_for if each != self.best and each not in self._verdicts]
             if owed or self._budget.affords():
@@ -150,8 +152,10 @@ class Policy(Generic[S]):
 
     def _gap(self) -> int:
         """The launches to leave untimed. It varies, so as not to lock onto a periodic workload."""
-        most: float = min(self._limits.sample_every, self.lead / 3)
-        if self.seconds:
+        most = min(self._limits.sample_every, self.lead if self._saving else self.lead / 3)
+        if not self.seconds:
+            most = min(most, 2 * self._launches)
+        else:
             seconds = max([self.seconds, *self._recent])
             if self.state is State.RUN and seconds < self._limits.launch_bound:
                 most *= _SPARSER
@@ -169,6 +173,7 @@ class Policy(Generic[S]):
                 return
             if readiness is Readiness.SAVING and not owed:
                 return
+            self._saving &= not is_due
             if readiness is Readiness.DROPPED:
                 self._verdicts[setting] = Verdict.LOST
             waiting = True

@@ -2,9 +2,10 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from time import perf_counter, perf_counter_ns
+from typing import NamedTuple
 
 from focl.profiling.capture import Trial, Tuning
 from focl.profiling.records import Timing
@@ -12,10 +13,10 @@ from focl.runtime.autotune.families import Family
 from focl.runtime.autotune.ledger import Finding, Ledger
 from focl.runtime.autotune.pacing import Pacer
 from focl.runtime.autotune.workshop import Workshop
-from focl.runtime.kernels.site import Call, Plan
+from focl.runtime.kernels.site import Call, Plan, Site
 from focl.source.variants import Assumptions
 from focl.tuning.budget import Budget
-from focl.tuning.policy import Policy, Progress, State
+from focl.tuning.policy import Policy, Progress, State, Step
 from focl.tuning.setting import Setting
 from focl.tuning.tiling import SizeClass
 
@@ -38,6 +39,16 @@ def seconds_of(timing: Timing, plan: Plan) -> float:
     if not 0 < timing.start < timing.end:
         return math.nan
     return (timing.end - timing.start) * 1e-9 + (len(plan.steps) - 1) * _ENQUEUE_SECONDS
+
+
+class _Sent(NamedTuple):
+    """A timed launch, whose time is yet to come."""
+
+    step: Step[Setting]
+    state: State
+    plan: Plan
+    site: Site
+    number: int
 
 
 class Workload:
@@ -72,9 +83,7 @@ class Workload:
         self._pacer.hold(call.stream, self._launches, policy.lead, policy.seconds)
         self._workshop.examine(call)
         with call.stream.engine.lock:
-            # While the device has work, the host's time is not missed.
-            started, device_waits = perf_counter(), self._pacer.is_level
-            self._count(call)
+            self._count(call.site, coming=1)
             if not self._workshop.holds_for(*call.values):
                 self._note_misfit(call)
             if self._workshop.blames_constants and not policy.best.variant:
@@ -82,8 +91,10 @@ class Workload:
             if self._launches <= self._untimed_until or not call.stream.timed:
                 plan = self._plan(call, policy.best) or self._workshop.plain_plan(call)
                 call.submit(plan, max(self._untimed_until - self._launches, 0))
-            else:
-                self._launch_timed(call)
+                return
+            # While the device has work, the host's time is not missed.
+            started, device_waits = perf_counter(), self._pacer.is_level
+            self._launch_timed(call)
             if device_waits and policy.state is State.ADAPT:
                 self._budget.spend(perf_counter() - started)
 
@@ -129,11 +140,12 @@ class Workload:
         yield self._hints
         yield from self.family.directions(best)
 
-    def _count(self, call: Call) -> None:
-        """Count this launch, and those that its site has made on credit."""
-        site = call.site
-        launches = site.launches + 1 - site.memo.get(Workload, site.launches)
-        site.memo[Workload] = site.launches + 1
+    def _count(self, site: Site, coming: int = 0) -> None:
+        """Count the launches that a site has made on credit, and those about to be made."""
+        made = site.launches + site.granted - site.credit
+        counted = site.memo.get(Workload, made)
+        launches = max(made + coming - counted, coming)
+        site.memo[Workload] = counted + launches
         self._launches += launches
         self._policy.count(launches)
 
@@ -146,10 +158,9 @@ class Workload:
         self._untimed_until = self._launches + step.untimed
         try:
             if plan := self._plan(call, step.setting):
-                scale = self._items / call.site.items
-                facts = (self._launches, step.setting, self._policy.state, plan, scale)
-                self._pacer.sent(self._launches)
-                call.submit(plan, step.untimed, partial(self._read, step.report, *facts))
+                sent = _Sent(step, self._policy.state, plan, call.site, self._launches)
+                self._pacer.sent(sent.number)
+                call.submit(plan, step.untimed, partial(self._read, sent))
         except BaseException:
             self._pacer.arrived(self._launches)
             step.report(math.nan)
@@ -159,21 +170,13 @@ class Workload:
             call.submit(self._workshop.plain_plan(call))
         self._store_progress()
 
-    def _read(
-        self,
-        report: Callable[[float], None],
-        launch: int,
-        setting: Setting,
-        state: State,
-        plan: Plan,
-        scale: float,
-        timing: Timing,
-    ) -> None:
-        self._pacer.arrived(launch)
-        seconds = seconds_of(timing, plan)
+    def _read(self, sent: _Sent, timing: Timing) -> None:
+        self._pacer.arrived(sent.number)
+        seconds = seconds_of(timing, sent.plan)
         if not math.isnan(seconds):
-            self.note(timing, setting, state.value, seconds)
-        report(seconds * scale)
+            self.note(timing, sent.step.setting, sent.state.value, seconds)
+        sent.step.report(seconds * self._items / sent.site.items)
+        self._count(sent.site)  # The run may end before the site comes back.
         self._store_progress()
 
     def _note_misfit(self, call: Call) -> None:

@@ -112,10 +112,11 @@ class Workshop:
             return Readiness.SAVING
         if not self._has_tools(setting):
             background.builds.offer(partial(self._build_aside, setting))
-        elif not self.built(setting):
+            # On a CPU, a trial beside a build would be timed wrongly and spend what is saved.
+            return Readiness.SAVING if self._on_cpu else Readiness.PENDING
+        if not self.built(setting):
             return Readiness.DROPPED
-        else:
-            self._to_examine = setting
+        self._to_examine = setting
         return Readiness.PENDING
 
     def examine(self, call: Call) -> None:
