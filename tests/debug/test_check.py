@@ -4,6 +4,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+import focl
 from focl.cli.check import check
 
 SOURCE = """\ufeff// é\r
@@ -20,12 +21,14 @@ kernel void tiled(global float *a, global float *b) {\r
 @pytest.fixture
 def run(tmp_path):
     path = tmp_path / "my [bold] kernels.cl"
-    path.write_bytes(SOURCE.encode())
     app = typer.Typer()
     app.command()(check)
-    return lambda *words: (
-        CliRunner().invoke(app, [str(path), *words], catch_exceptions=False).stdout
-    )
+
+    def run(*words, text=SOURCE):
+        path.write_bytes(text.encode())
+        return CliRunner().invoke(app, [str(path), *words], catch_exceptions=False).stdout
+
+    return run
 
 
 def test_check_says_what_focl_may_do_and_why_not(run):
@@ -40,6 +43,11 @@ def test_check_says_what_focl_may_do_and_why_not(run):
     (unchecked,) = found["Left to guard zones in debug mode"]
     assert unchecked["access"] == "*(global float *)(ulong)a"
     assert unchecked["place"].endswith("kernels.cl:6")
+
+
+def test_a_file_without_kernels_says_so(run):
+    with pytest.raises(focl.ArgumentError, match="has no kernels"):
+        run(text="")
 
 
 def test_names_stay_text(run):

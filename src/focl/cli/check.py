@@ -35,6 +35,8 @@ def check(
         file, include_dirs=include or (), options=words, sizes=sizes, debug=False
     )
     kernels = [program[name] for name in program]
+    if not kernels:
+        raise focl.ArgumentError(f"{file} compiles, but has no kernels. Does it need a -D option?")
     tables = [
         Table("Kernels", _KERNELS, [(k.name, k.signature, _writes(k)) for k in kernels]),
         Table("Resources", _RESOURCES, [_resources(k) for k in kernels]),
