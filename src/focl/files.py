@@ -3,7 +3,7 @@
 import itertools
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -60,6 +60,16 @@ def _open(path: Path, mode: str, binary: bool) -> IO[Any]:
     if binary:
         return path.open(f"{mode}b")
     return path.open(mode, encoding="utf-8", errors="backslashreplace", newline="")
+
+
+def checked_destination(path: StrPath, suffixes: Collection[str]) -> Path:
+    """Refuse a path that a result could not be saved at, before any work is spent on it."""
+    path = _checked(path)
+    if path.suffix.lower() not in suffixes:
+        raise ArgumentError(f"Cannot save {path}: it must end in one of {', '.join(suffixes)}.")
+    if not path.parent.is_dir():
+        raise ArgumentError(f"Cannot save {path}: there is no folder {path.parent}.")
+    return path
 
 
 def _checked(path: StrPath) -> Path:

@@ -57,7 +57,8 @@ def test_a_wrong_kernel_is_named(dev, binary, kernel, message):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["-o", "x.txt"], "must end in .json or .html"),
+        (["-o", "x.txt"], "must end in one of .json, .html"),
+        (["-o", "no/such/x.json"], "there is no folder"),
         (["--binary", "absent.bin"], "Cannot read absent.bin"),
         (["--budget", "0"], "budget is a positive number"),
     ],

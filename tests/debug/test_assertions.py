@@ -213,3 +213,10 @@ def test_ndebug_and_a_programs_own_macro_leave_nothing_to_check(dev, text):
 def test_misuse_is_a_compile_error_at_the_users_line(dev, statement, problem):
     with pytest.raises(focl.CompileError, match=f"<source>:2: .*{problem}"):
         dev.compile(f"kernel void k() {{\n{statement};\n}}")
+
+
+def test_pyopencl_is_not_handed_the_data_of_a_failed_launch(dev, prog):
+    y = dev.zeros(64, "int32")
+    prog.scatter[64](ids(dev, bad=99), y, 64)
+    with pytest.raises(focl.KernelError, match="bad id 99"):
+        y.cl.get()

@@ -11,7 +11,7 @@ import focl
 from focl.bench.survey import Sections, Survey, plan
 from focl.cli.output import DeviceOption, JsonOption, show
 from focl.driver.bare import EMPTY, Code
-from focl.files import read_limited
+from focl.files import checked_destination, read_limited
 from focl.units import GiB
 
 _SAVERS = {".json": Survey.save_samples, ".html": Survey.save_page}
@@ -35,8 +35,7 @@ def bench(
 ) -> None:
     """Measure a device: launch latency, clocks, bandwidth, allocation, builds and arithmetic."""
     for path in output or ():
-        if path.suffix.lower() not in _SAVERS:
-            raise focl.ArgumentError(f"Cannot save {path}: its name must end in .json or .html.")
+        checked_destination(path, _SAVERS)
     code = Code(read_limited(binary, _LARGEST_BINARY), kernel) if binary else EMPTY
     dev = focl.device(device)
     survey = _take(dev, plan(dev, code, warm_up=warm_up, launches=launches, budget=budget))

@@ -7,8 +7,9 @@ import typer
 
 from focl.cli.output import JsonOption, show
 from focl.errors import ArgumentError
+from focl.files import checked_destination
 from focl.profiling import summary
-from focl.profiling.report import Report, checked_destination
+from focl.profiling.report import SUFFIXES, Report
 from focl.profiling.saved import load_trace
 
 
@@ -30,7 +31,7 @@ def report(
         table = summary.comparison(load_trace(files[0]), load_trace(files[1]))
         show([table], json=json)
         return
-    output = output and checked_destination(output)
+    output = output and checked_destination(output, SUFFIXES)
     merged = Report(process for file in files for process in load_trace(file))
     show(*merged.contents(by_size=by_size), json=json)
     if output:

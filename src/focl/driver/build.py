@@ -31,7 +31,7 @@ _REJECTIONS = {
 _CHATTER = re.compile(
     r"^(.*is a kernel, so overriding noinline attribute.*|(Compilation|Linking|Device build)"
     r' (started|done)|Options used by backend compiler.*|Kernel ["<].* vectorized.*|Done\.'
-    r"|.*remark: \d+ instructions in function)$\n?",
+    r"|.*remark: .*\d+ instructions in function)$\n?",
     re.MULTILINE,
 )
 # PoCL renames built-in functions with macros, which catch anything else of the same name.

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from focl.errors import ArgumentError
-from focl.files import StrPath
+from focl.files import StrPath, checked_destination
 from focl.profiling import summary
 from focl.profiling.advice import advice
 from focl.profiling.capture import Process, by_array, by_kernel, by_kernel_and_size
@@ -63,7 +62,7 @@ class Report:
         # These bring in libraries that `import focl` should not wait for.
         from focl.profiling import figures, page, saved, spreadsheet
 
-        path = checked_destination(path)
+        path = checked_destination(path, SUFFIXES)
         processes = self.processes
         match path.suffix.lower():
             case ".json":
@@ -83,13 +82,3 @@ class Report:
         from focl.profiling.page import as_html  # Brings in Jinja2.
 
         return as_html(*self.contents())
-
-
-def checked_destination(path: StrPath) -> Path:
-    """Refuse a path that a profile could not be saved at."""
-    path = Path(path)
-    if path.suffix.lower() not in SUFFIXES:
-        raise ArgumentError(f"Cannot save a profile as {path}. Use one of {', '.join(SUFFIXES)}.")
-    if not path.parent.is_dir():
-        raise ArgumentError(f"Cannot save {path}: there is no folder {path.parent}.")
-    return path

@@ -11,10 +11,10 @@ from time import perf_counter, perf_counter_ns
 from typing import Any, Protocol, Self, TypedDict
 
 from focl.errors import ArgumentError
-from focl.files import StrPath
+from focl.files import StrPath, checked_destination
 from focl.profiling.capture import Capture, HostTotals, Process, Span, Tuning, told_apart
 from focl.profiling.recorder import Recorder
-from focl.profiling.report import Report, checked_destination
+from focl.profiling.report import SUFFIXES, Report
 from focl.profiling.stats import NANOSECOND
 from focl.runtime import mpi
 from focl.runtime.device import Device
@@ -118,7 +118,7 @@ class Profile(Report):
 
     def save(self, path: StrPath) -> Path:
         """As `Report.save`. Under MPI, rank 2 saves "run.json" as "run.rank2.json"."""
-        path = checked_destination(path)
+        path = checked_destination(path, SUFFIXES)
         if mpi.rank() is not None:
             path = path.with_stem(f"{path.stem}.rank{mpi.rank()}")
         return super().save(path)

@@ -12,8 +12,9 @@ from typing import Unpack
 from focl.config.settings import settings
 from focl.driver import hooks
 from focl.errors import Error
+from focl.files import checked_destination
 from focl.profiling.capture import Process
-from focl.profiling.report import Report, checked_destination
+from focl.profiling.report import SUFFIXES, Report
 from focl.runtime.device import Device
 from focl.runtime.foreign import ForeignCommands
 from focl.runtime.profile import Options, Profile
@@ -45,7 +46,7 @@ class WholeProgram(Profile):
     def __init__(self, output: Path | None, render: Render, **options: Unpack[Options]) -> None:
         super().__init__([], **options)
         # Absolute, because the program may change its folder.
-        self._output = output and checked_destination(output).absolute()
+        self._output = output and checked_destination(output, SUFFIXES).absolute()
         self._render = render
         self._foreign = ForeignCommands(self._new_recorder)
         self._owner = os.getpid()

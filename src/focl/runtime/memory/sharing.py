@@ -18,6 +18,8 @@ def export(region: Region, shape: Shape, dtype: DType) -> ecosystem.RawArray:
     allocation, block = region.allocation, region.block
     engine = allocation.engine
     stream = engine.current.stream
+    if engine.checks and not engine.gated:  # PyOpenCL's reads would not raise a failed assertion.
+        engine.sync(engine.streams)
     with engine.lock:
         # PyOpenCL's array may outlive focl's, so the pool must never hand this block out again.
         block.reusable = False
