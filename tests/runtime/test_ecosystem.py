@@ -101,9 +101,10 @@ def test_images_and_samplers(dev):
 @pytest.mark.filterwarnings("ignore")  # Reikna uses deprecated parts of PyOpenCL.
 def test_reiknas_fft_between_two_kernels_on_other_queues(dev, inc):
     cluda, fft = pytest.importorskip("reikna.cluda"), pytest.importorskip("reikna.fft")
-    host = np.random.default_rng(0).random(512, "f4").view("c8")
+    host = np.random.default_rng(0).random((8, 64), "f4").view("c8")
     signal, spectrum = dev.array(host), dev.empty(host.shape, host.dtype)
-    transform = fft.FFT(host).compile(cluda.ocl_api().Thread(dev.current_queue.cl))
+    # Down the columns, because PoCL 7 miscompiles Reikna's kernel for rows.
+    transform = fft.FFT(host, axes=[0]).compile(cluda.ocl_api().Thread(dev.current_queue.cl))
     gate, before, after = dev.user_event(), dev.queue(), dev.queue()
     before.wait_for(gate)
     with before:
@@ -112,8 +113,8 @@ def test_reiknas_fft_between_two_kernels_on_other_queues(dev, inc):
     with after:
         inc[512](spectrum.view("float32"))
     gate.complete()
-    expected = np.fft.fft(host + (1 + 1j)) + (1 + 1j)
-    np.testing.assert_allclose(spectrum.numpy(), expected, atol=1e-2)
+    expected = np.fft.fft(host + (1 + 1j), axis=0) + (1 + 1j)
+    np.testing.assert_allclose(spectrum.numpy(), expected, atol=1e-4)
 
 
 def test_nothing_is_assumed_of_a_buffer_in_the_users_own_memory(dev):
