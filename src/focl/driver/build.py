@@ -81,9 +81,7 @@ class Build:
             raise CompileError(str(refusal), self._read_log(program) if program else "") from None
         self._program = program
         self.log = self._read_log(program)
-        with translating("Listing a program's kernels"):
-            names = filter(None, program.get_info(cl.program_info.KERNEL_NAMES).split(";"))
-        self.names = {_POCL_PREFIX.sub("", name): name for name in names}
+        self.names = {_POCL_PREFIX.sub("", name): name for name in _kernel_names(program)}
         self._twin = Build(context, padded, options, described=True) if padded else None
 
     def _read_log(self, program: Any) -> str:
@@ -107,6 +105,15 @@ class Build:
     def kernel(self, name: str) -> "BuiltKernel":
         """A new kernel object, with arguments of its own."""
         return BuiltKernel(self._program.int_ptr, self.names[name], self._device.int_ptr)
+
+
+def _kernel_names(program: Any) -> list[str]:
+    try:
+        return [name for name in program.get_info(cl.program_info.KERNEL_NAMES).split(";") if name]
+    except cl.Error as error:
+        if error.code == cl.status_code.INVALID_PROGRAM_EXECUTABLE:  # Intel's way to say "none".
+            return []
+        raise failure(error.code, "Listing a program's kernels") from error
 
 
 def _padded(code: str | bytes, context: Context) -> str | None:
