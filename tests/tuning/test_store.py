@@ -95,6 +95,8 @@ def test_an_export_carries_winners_but_no_code(tmp_path):
 @pytest.mark.parametrize(
     "record",
     [
+        [],
+        {"other": 1},
         {"version": 2, "winners": {}},
         {"version": 1, "winners": {"../outside": {}}},
         {"version": 1, "winners": {KEY: {"kernel": 1}}},

@@ -47,7 +47,7 @@ class Store:
 
     def get(self, key: str) -> Winner | None:
         try:
-            record = _read(path_of(key, self._cache_dir))
+            record = _read(path_of(key, self._cache_dir), "winner")
             binary = base64.b64decode(record["binary"])
             # A driver may crash on a damaged binary.
             intact = record["digest"] == hashlib.sha256(binary).hexdigest()
@@ -82,7 +82,7 @@ class Store:
 
     def import_from(self, path: StrPath) -> int:
         try:
-            entries = dict(_read(Path(path))["winners"])
+            entries = dict(_read(Path(path), "winners")["winners"])
             if len(entries) > MOST_WINNERS or not all(map(_KEY.fullmatch, entries)):
                 raise ValueError(f"it must list at most {MOST_WINNERS} winners by their keys")
             winners = {key: _winner(fields) for key, fields in entries.items()}
@@ -121,10 +121,12 @@ class Store:
                 path.unlink(missing_ok=True)
 
 
-def _read(path: Path) -> Any:
+def _read(path: Path, content: str) -> Any:
     if path.stat().st_size > LARGEST_FILE:
         raise ValueError(f"it is larger than {format_bytes(LARGEST_FILE)}")
     record = json.loads(path.read_text(encoding="utf-8-sig"))
+    if not isinstance(record, dict) or not {"version", content} <= record.keys():
+        raise ValueError("it holds no tuning results")
     if record["version"] != VERSION:
         raise ValueError(f"it has version {record['version']!r}, and focl reads version {VERSION}")
     return record
