@@ -31,10 +31,10 @@ sys.stdout.write(f"{found.platform.get_devices().index(found)} {'mpi4py' in sys.
 
 @pytest.fixture
 def two_ranks(tmp_path):
-    search = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
-    mpiexec = shutil.which("mpiexec", path=search)
+    # MPICH's own, from the test dependencies: other launchers have other rules.
+    mpiexec = shutil.which("mpiexec", path=sysconfig.get_path("scripts"))
     if not (mpiexec and importlib.util.find_spec("mpi4py")):
-        pytest.skip("needs mpi4py and mpiexec")
+        pytest.skip("needs mpi4py and mpich")
 
     def run(*arguments):
         command = [mpiexec, "-n", "2", sys.executable, *arguments]
