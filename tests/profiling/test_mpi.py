@@ -1,5 +1,4 @@
 import importlib.util
-import os
 import shutil
 import subprocess
 import sys

@@ -74,7 +74,7 @@ def test_overlapping_views_are_used_and_released(script):
         mark = dev.compile('''
             kernel void mark(global int *a, global int *b) { a[0] += 1; b[1] += 10; }
         ''').mark[1]
-        for start, other_start in [(0, 0), (256, 256), (0, 256)]:
+        for start, other_start in [(0, 0), (256, 256), (0, 256), (256, 512)] * 3:
             x = dev.zeros(1024, "int32")
             long, short = x[start : start + 512], x[other_start : other_start + 2]
             mark(long, short)
@@ -87,4 +87,4 @@ def test_overlapping_views_are_used_and_released(script):
             gc.collect()
         """
     )
-    assert result.stdout.split() == ["33"] * 3
+    assert result.stdout.split() == ["33"] * 12

@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import focl
 from focl.runtime.kernels import planners
+from focl.runtime.memory.sub_buffers import SubBuffers
 
 SOURCE = """
 kernel void interleave(global int *const first, global int *second) {
@@ -55,3 +58,15 @@ def test_overlapping_views_at_odd_offsets(dev, prog, not_rewritable):
     assert array.numpy().tolist() == [0, 1, 10, 1, 10, 1, 10, 11]
     with pytest.raises(focl.ArgumentError, match="overlaps another argument"):
         not_rewritable.interleave[3](array[1:], array[2:])
+
+
+@given(st.lists(st.tuples(st.integers(0, 7), st.integers(1, 4)), max_size=8))
+def test_sub_buffers_never_overlap(dev, ranges):
+    unit, held = dev.info.alignment, {}
+    buffer, sub_buffers = dev.engine.context.allocate(12 * unit), SubBuffers()
+    for start, length in ranges:
+        wanted = set(range(start, start + length))
+        fits = wanted <= held.get(start, set()) or not wanted & set().union(*held.values())
+        assert bool(sub_buffers.obtain(buffer, start * unit, length * unit)) == fits
+        if fits:
+            held.setdefault(start, wanted)

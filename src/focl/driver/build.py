@@ -109,6 +109,8 @@ class Build:
 
 def _kernel_names(program: Any) -> list[str]:
     try:
+        if not program.get_info(cl.program_info.NUM_KERNELS):  # NVIDIA's would crash at the names.
+            return []
         return [name for name in program.get_info(cl.program_info.KERNEL_NAMES).split(";") if name]
     except cl.Error as error:
         if error.code == cl.status_code.INVALID_PROGRAM_EXECUTABLE:  # Intel's way to say "none".

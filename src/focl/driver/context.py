@@ -60,19 +60,15 @@ class Context:
 
 
 class SubBuffer:
-    """Released before its parent: NVIDIA's driver has crashed when it was the other way round."""
-
-    __slots__ = ("_parent", "cl", "pointer")
+    __slots__ = ("cl", "nbytes", "pointer")
 
     def __init__(self, buffer: Buffer, start: int, nbytes: int) -> None:
         with translating("Creating a view"):
             # A handle of its own, as PyOpenCL's pooled buffers have no `get_sub_region`.
-            self._parent = cast(Buffer, cl.Buffer.from_int_ptr(buffer.int_ptr))
-            self.cl: Buffer | None = self._parent.get_sub_region(start, nbytes)
+            parent = cast(Buffer, cl.Buffer.from_int_ptr(buffer.int_ptr))
+            self.cl = parent.get_sub_region(start, nbytes)
+        self.nbytes = nbytes
         self.pointer = native.handle_bytes(self.cl.int_ptr)
-
-    def __del__(self) -> None:
-        self.cl = None
 
 
 def is_pinned(host: Any) -> bool:

@@ -34,7 +34,8 @@ class Scratch:
             nbytes = max(values[place].stop for place in places) - start
             copy = spare(allocation.engine, nbytes)
             self._copies.append((Region(allocation, start, nbytes), copy))
-            for place in places:
+            # Longest first, so that views of one start share a sub-buffer as the originals do.
+            for place in sorted(places, key=lambda place: -values[place].nbytes):
                 values[place] = copy.part(values[place].start - start, values[place].nbytes)
                 if values[place].pointer is None:
                     values[place].make_pointer()

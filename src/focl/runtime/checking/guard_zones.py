@@ -51,9 +51,7 @@ class GuardZones:
                     on_device.fill(zone, bytes([_PATTERN]), "")
                 for index in indices:
                     values[index] = copy.of(call.values[index])
-                # A kernel that cannot be rewritten needs a sub-buffer. Those may not overlap.
-                if len(indices) == 1:
-                    values[indices[0]].make_pointer()
+                    values[index].make_pointer()
         self.call = call._replace(values=tuple(values))
 
     def copy_back(self) -> None:

@@ -94,8 +94,8 @@ class Unaligned:
             call._replace(values=values).submit(plan)
         elif odd & entangled:
             raise ArgumentError(
-                f"{self._kernel.parameters[min(odd & entangled)].subject} is a view at an odd "
-                "offset that overlaps another argument, and focl cannot rewrite this kernel to "
+                f"{self._kernel.parameters[min(odd & entangled)].subject} is a view that "
+                "overlaps another argument, and focl cannot rewrite this kernel to "
                 "take it. Pass the whole array, and the offset as a number."
             )
         elif odd:
@@ -146,9 +146,10 @@ def shift(call: Call, entangled: Collection[int] = ()) -> tuple[tuple[Value, ...
 
 def _base_of(view: Region, parameter: Pointer) -> Region:
     allocation = view.allocation
-    base = Region(allocation, 0, allocation.nbytes)
     if parameter.slot.declaration.space == "constant":  # The whole array may be past the limit.
         start = view.start - view.start % allocation.engine.info.alignment
         base = Region(allocation, start, view.stop - start)
-    base.make_pointer()
-    return base
+        base.make_pointer()
+        if base.pointer is not None:
+            return base
+    return Region(allocation, 0, allocation.nbytes, view.block.pointer)

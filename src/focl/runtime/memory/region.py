@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING
 
 from focl.driver import context, native
 from focl.errors import ArgumentError
+from focl.runtime.memory.sub_buffers import SubBuffers
 from focl.runtime.queues.fence import Fence
 from focl.runtime.queues.hazards import Hazards
 
 if TYPE_CHECKING:
     from focl.runtime.engine import Engine
     from focl.runtime.queues.stream import Stream
-
-_VIEWS_KEPT = 64
 
 
 class Block:
@@ -30,16 +29,7 @@ class Block:
         """Streams on which PyOpenCL may touch this block at any time."""
         self.reusable = buffer is not None
         self.name = ""
-        self.views: dict[tuple[int, int], context.SubBuffer] = {}
-        """Recent sub-buffers by start and length, as a loop takes the same slices again."""
-
-    def sub_buffer(self, start: int, nbytes: int) -> context.SubBuffer:
-        assert self.buffer is not None
-        if (view := self.views.get((start, nbytes))) is None:
-            if len(self.views) >= _VIEWS_KEPT:
-                self.views.clear()
-            view = self.views[start, nbytes] = context.SubBuffer(self.buffer, start, nbytes)
-        return view
+        self.sub_buffers = SubBuffers()
 
 
 class Allocation:
@@ -108,7 +98,7 @@ class Region:
             return self
         self.allocation.sliced = True
         part = Region(self.allocation, self.start + offset, nbytes)
-        if self.aligned and (known := self.block.views.get((part.start, nbytes))):
+        if self.aligned and (known := self.block.sub_buffers.find(part.start, nbytes)):
             part.view, part.pointer = known, known.pointer
             part.aligned, part.read_at, part.written_at = True, self.read_at, self.written_at
         return part
@@ -120,14 +110,20 @@ class Region:
         return self.start < other.stop and other.start < self.stop
 
     def make_pointer(self) -> None:
-        """Give a view a sub-buffer. One at an odd offset gets none, as drivers refuse those."""
-        if self.block.buffer is None or not self.nbytes:
+        """Give a view a handle, unless its offset is odd or a sub-buffer is in the way."""
+        block, info = self.block, self.allocation.engine.info
+        if block.buffer is None or not self.nbytes:
             self.pointer, self.aligned = native.handle_bytes(0), True
-        elif self.nbytes == self.allocation.nbytes:
-            self.pointer, self.aligned = self.block.pointer, self.block.aligned
-        elif self.start % self.allocation.engine.info.alignment == 0:
-            self.view = view = self.block.sub_buffer(self.start, self.nbytes)
-            self.pointer, self.aligned = view.pointer, self.block.aligned
+        elif self.start % info.alignment == 0:
+            # The whole buffer serves for its first part, but may be too large for `constant`.
+            if self.start or self.nbytes <= info.constant_memory < block.capacity:
+                self.view = view = block.sub_buffers.obtain(block.buffer, self.start, self.nbytes)
+                if view:
+                    self.pointer, self.aligned = view.pointer, block.aligned
+                    return
+                block.reusable = False  # Its sub-buffers would be in the next array's way too.
+            if not self.start:
+                self.pointer, self.aligned = block.pointer, block.aligned
 
     def conflicts(self, writes: bool) -> list[Fence]:
         block = self.block
