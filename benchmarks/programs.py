@@ -9,7 +9,7 @@ run a program before. It covers building the program, allocating, uploading, the
 downloading into a new array, and giving the device's memory back to the driver. What a process
 pays only once is under Start-up. For a cold cache, each run gets source that neither the driver
 nor focl has seen. For a warm one, the example has first been rerun for a while, as a user reruns
-a script: three seconds at the large size on a GPU, ten on a CPU, and one at the small size. Nothing
+a script: six seconds at the large size on a GPU, ten on a CPU, and one at the small size. Nothing
 calls `tune`.
 """
 
@@ -72,7 +72,7 @@ class Scale(NamedTuple):
 
 SMALL = Scale("small", 0, warm_up=1, budget=0.5)
 LARGE_ON_CPU = Scale("large", 1, warm_up=10, budget=6)
-LARGE_ON_GPU = Scale("large", 2, warm_up=3, budget=4)
+LARGE_ON_GPU = Scale("large", 2, warm_up=6, budget=4)
 
 
 def rows(dev):

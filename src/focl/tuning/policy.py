@@ -26,6 +26,7 @@ _SAMPLES = 5
 # Timing a launch costs the host as much as several launches do.
 _SPARSER = 16
 _SAMPLE_SECONDS = 0.1
+_LISTING_SECONDS = 0.005
 
 
 class State(StrEnum):
@@ -134,11 +135,17 @@ class Policy(Generic[S]):
         self._saving = self.state is State.ADAPT
         if self.state is State.ADAPT and not self._planned:
             owed = [each for each in paid_for if each != self.best and each not in self._verdicts]
-            if owed or self._budget.affords():
+            if owed or self._budget.affords(self._entry_price):
                 self._plan_round(prepare, owed)
         if self._planned:
             return self._planned.popleft()
         return Step(self.best, partial(self._sample, self.best), self._gap())
+
+    @property
+    def _entry_price(self) -> float:
+        """Each run pays to list its candidates, which is wasted unless it can then try one."""
+        has_begun = self._runs is not None or self.rounds
+        return 0.0 if has_begun else _LISTING_SECONDS + (ROUND_LENGTH - 1) * self.seconds
 
     def _end_warm_up(self) -> None:
         # A first launch may be slow for reasons of its own.

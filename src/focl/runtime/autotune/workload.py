@@ -93,10 +93,11 @@ class Workload:
                 call.submit(plan, max(self._untimed_until - self._launches, 0))
                 return
             # While the device has work, the host's time is not missed.
-            started, device_waits = perf_counter(), self._pacer.is_level
+            started, hidden = perf_counter(), policy.seconds if call.stream.busy else 0
+            is_level = self._pacer.is_level
             self._launch_timed(call)
-            if device_waits and policy.state is State.ADAPT:
-                self._budget.spend(perf_counter() - started)
+            if is_level and policy.state is State.ADAPT:
+                self._budget.spend(max(perf_counter() - started - hidden, 0))
 
     def tuning(self) -> Tuning:
         policy = self._policy
