@@ -29,6 +29,10 @@ def test_lines_locate_to_their_files(files):
     assert source.extended("more").locate(6).text == "more"
 
 
+def test_no_break_spaces_are_spaces_outside_literals():
+    assert load('int\xa0x; f("a\xa0b");').text == 'int x; f("a\xa0b");\n'
+
+
 def test_include_dirs_and_named_includes(files):
     folder = files(a="found").parent
     assert load("#include <a.h>", {}, [folder]).text == "found\n"

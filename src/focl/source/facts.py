@@ -32,7 +32,6 @@ class KernelFacts(NamedTuple):
     reads_range: bool = True
     """Whether it calls `get_global_size` or `get_global_offset`."""
     prints: bool = True
-    asserts: bool = False
     only_read: frozenset[int] = frozenset()
     understood: bool = False
 
@@ -72,7 +71,6 @@ def examine(unit: Unit, kernel: Function) -> KernelFacts:
         interacts=tuple(interacts),
         reads_range=bool(called[Builtin.RANGE]),
         prints=bool(called[Builtin.PRINT]),
-        asserts=bool(called[Builtin.ASSERTION]),
         only_read=frozenset(_only_read(unit, kernel)),
         understood=True,
     )

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from focl.errors import CompileError
 from focl.files import StrPath
 from focl.source.defines import define_line
-from focl.source.text import Location, Source, without_comments
+from focl.source.text import Location, Source, with_plain_spaces, without_comments
 from focl.units import MiB, format_bytes
 
 MAX_CHARACTERS = 8 * MiB
@@ -81,7 +81,7 @@ class _File(NamedTuple):
             raise CompileError(f"{name} is not UTF-8 text. Save it as UTF-8.")
         text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         _check_size(name, len(text), text.count("\n"))
-        text = text.encode(errors="replace").decode()
+        text = with_plain_spaces(text.encode(errors="replace").decode())
         # Compilers take a backslash for a continuation even when spaces follow it.
         text = re.sub(r"\\[ \t]+\n", "\\\\\n", text)
         lines = text.removesuffix("\n").split("\n")

@@ -56,6 +56,14 @@ def generated(text: str) -> Source:
     return Source(GENERATED, "".join(f"{line}\n" for line in lines), origins)
 
 
+def with_plain_spaces(text: str) -> str:
+    """Code pasted from a page has no-break spaces, which compilers refuse outside literals."""
+    if "\xa0" not in text:
+        return text
+    pattern = f"{_COMMENT_OR_LITERAL.pattern}|\xa0"
+    return re.sub(pattern, lambda match: " " if match[0] == "\xa0" else match[0], text)
+
+
 def without_comments(text: str) -> str:
     """Drop comments. Lines keep their numbers: a comment's line breaks become continuations."""
 
