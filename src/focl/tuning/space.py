@@ -80,9 +80,6 @@ class Space:
         yield sorted((s for s in level if points[s] > origin), key=points.__getitem__)
         yield sorted((s for s in level if points[s] < origin), key=points.__getitem__)[::-1]
         yield nearest_first[:1]
-        # A search that began in a corner may be cut off from the rest by slower neighbours.
-        middle = [(min(values) + max(values)) / 2 for values in zip(*points.values(), strict=True)]
-        yield [min(points, key=lambda setting: math.dist(points[setting], middle))]
 
     def _choices(self, name: str, values: Iterable[int]) -> list[tuple[str, int]]:
         self._defaults[name]  # An unknown name raises an error that lists the known ones.
