@@ -130,7 +130,7 @@ def _padded(code: str | bytes, context: Context) -> str | None:
 
 
 class BuiltKernel:
-    """Made through cffi, as PyOpenCL would generate an invoker and open a database for it."""
+    """One kernel object: its handle, its limits, and how to set its arguments."""
 
     def __init__(self, program: int, name: str, device: int) -> None:
         status = ffi.new("int *")
