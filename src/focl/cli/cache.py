@@ -8,6 +8,7 @@ import typer
 from focl.cli.output import JsonOption, show
 from focl.config.settings import settings
 from focl.profiling.tables import Table
+from focl.runtime.kernels import program_cache
 from focl.tuning.store import Store
 
 app = typer.Typer(help="List, export, import or clear the stored tuning results.")
@@ -51,7 +52,8 @@ def import_winners(file: FileArgument) -> None:
 
 @app.command()
 def clear() -> None:
-    """Forget every result."""
+    """Forget every result, and the programs that were compiled."""
+    program_cache.shelf_in(settings().cache_dir).clear()
     typer.echo(f"Results removed: {_store().clear()}.")
 
 

@@ -43,6 +43,11 @@ class Thresholds:
     sample_every: int = 512
     """The most launches between two timed ones, or 16 times that for the quickest kernels."""
 
+    @property
+    def notable_seconds(self) -> float:
+        """What a kernel must run in one process for the tuner to watch it and keep notes."""
+        return self.warm_up_seconds / 5
+
     def for_cpu(self) -> "Thresholds":
         """On a CPU times vary more, and builds take cores from the kernel."""
         return replace(

@@ -4,7 +4,7 @@ import re
 import struct
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple
 
 import pyopencl as cl
 
@@ -39,7 +39,13 @@ _POCL_PREFIX = re.compile(r"\b_cl_")
 _NO_PARAMETERS = re.compile(r"(\b(?:__)?kernel\s[^;{}]{0,200}?\bvoid\s+\w+\s*)\(\s*(?:void\s*)?\)")
 
 
-DriverError = cl.Error
+class _RefusalError(Exception):
+    def __init__(self, code: int) -> None:
+        self.code = code
+
+
+REFUSALS = (cl.Error, _RefusalError)
+"""What setting an argument raises. Each has the driver's status as its `code`."""
 
 
 class Declaration(NamedTuple):
@@ -138,8 +144,6 @@ class BuiltKernel:
         check(status[0], f"Creating the kernel {name}")
         self._kernel = ffi.gc(kernel, lib.clReleaseKernel)
         self.handle = int(ffi.cast("handle", kernel))
-        # Here it is PyOpenCL that is quicker, by a factor of five.
-        self.set_argument = cast(Any, cl.Kernel.from_int_ptr(self.handle))._set_arg_buf
         (self.parameter_count,) = self._ask("I", lib.clGetKernelInfo, cl.kernel_info.NUM_ARGS)
         info, query = cl.kernel_work_group_info, lib.clGetKernelWorkGroupInfo
         # Asked before any argument is set, so `local` parameters do not count yet.
@@ -150,6 +154,16 @@ class BuiltKernel:
         (self.group_multiple,) = self._ask("N", query, device, multiple)
         required = self._ask("3N", query, device, info.COMPILE_WORK_GROUP_SIZE)
         self.required_group = required if all(required) else None
+
+    def set_argument(self, index: int, value: bytes) -> None:
+        if status := lib.clSetKernelArg(self.handle, index, len(value), value):
+            raise _RefusalError(status)
+
+    def quick_setter(self) -> Callable[[int, bytes], None]:
+        """PyOpenCL's `set_argument`: five times as quick, but the first takes 10 ms to get."""
+        kernel: Any = cl.Kernel.from_int_ptr(self.handle)
+        setter: Callable[[int, bytes], None] = kernel._set_arg_buf
+        return setter
 
     def set_local_size(self, index: int, nbytes: int) -> None:
         check(lib.clSetKernelArg(self.handle, index, nbytes, NULL), "Reserving local memory")
@@ -166,7 +180,10 @@ class BuiltKernel:
         return Declaration(name, type_name, _SPACES[space], bool(const))
 
     def _ask(self, layout: str, query: Callable[..., int], *question: int) -> tuple[int, ...]:
-        return struct.unpack_from(layout, self._answer(query, *question))
+        answer = bytearray(struct.calcsize(layout))
+        status = query(self.handle, *question, len(answer), ffi.from_buffer(answer), NULL)
+        check(status, "Querying a kernel")
+        return struct.unpack(layout, answer)
 
     def _answer(self, query: Callable[..., int], *question: int) -> bytes:
         size = ffi.new("size_t *")

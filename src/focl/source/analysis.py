@@ -1,6 +1,7 @@
 """What is known of a program. Each part is worked out when it is first asked for."""
 
 import re
+from collections.abc import Mapping
 from functools import cached_property
 
 from focl.source import language
@@ -54,6 +55,10 @@ class Analysis:
                 facts = KernelFacts.unknown(describe(obstacle))
             self._facts[kernel_name] = facts
         return self._facts[kernel_name]
+
+    def recall(self, facts: Mapping[str, KernelFacts]) -> None:
+        """Take over the facts that an earlier analysis of the same source found."""
+        self._facts |= facts
 
     def fields(self, type_name: str) -> list[Field] | None:
         """The members of a struct. Their type names have typedefs resolved, and may be structs."""

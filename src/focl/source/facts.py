@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from focl.source import language
+from focl.source import guards, language
 from focl.source.language import Builtin
-from focl.source.syntax import ATTRIBUTE, Node
+from focl.source.syntax import ATTRIBUTE, LOOPS, Node
 from focl.source.text import NotUnderstoodError
 from focl.source.unit import Function, Unit, words
 from focl.source.writes import may_write
@@ -34,11 +34,28 @@ class KernelFacts(NamedTuple):
     prints: bool = True
     only_read: frozenset[int] = frozenset()
     understood: bool = False
+    loops: bool = False
+    bounds: tuple[tuple[int, int], ...] = ()
+    """Each axis that it guards itself, with the place of the parameter that is the limit."""
 
     @classmethod
     def unknown(cls, obstacle: str) -> "KernelFacts":
         reasons = (f"has what focl cannot follow: {obstacle}",)
         return cls(observes=reasons, interacts=reasons)
+
+    def record(self) -> dict[str, Any]:
+        return self._asdict() | {"only_read": sorted(self.only_read)}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "KernelFacts":
+        """Undo what JSON does to a record."""
+        facts = cls(**record)
+        return facts._replace(
+            observes=tuple(facts.observes),
+            interacts=tuple(facts.interacts),
+            only_read=frozenset(facts.only_read),
+            bounds=tuple((axis, place) for axis, place in facts.bounds),
+        )
 
     @property
     def reshapeable(self) -> bool:
@@ -73,6 +90,8 @@ def examine(unit: Unit, kernel: Function) -> KernelFacts:
         prints=bool(called[Builtin.PRINT]),
         only_read=frozenset(_only_read(unit, kernel)),
         understood=True,
+        loops=any(node.kind in LOOPS for function in functions for node in function.body.walk()),
+        bounds=() if observes else tuple(guards.bounds(kernel).items()),
     )
 
 

@@ -11,14 +11,12 @@ from focl.source import language
 from focl.source.declarations import Variable
 from focl.source.guards import split_guards, wraps
 from focl.source.rewrite import Rewrite
-from focl.source.syntax import Node
+from focl.source.syntax import LOOPS, Node
 from focl.source.text import NotUnderstoodError
 from focl.source.unit import Function
 
 EACH = "\0"
 """Stands for the item's number in a name. No source holds this character."""
-
-LOOPS = ("for_statement", "while_statement", "do_statement")
 
 _UNROLL = "#pragma unroll 32"
 _PASSIVE = ("compound_statement", "expression_statement", "declaration")

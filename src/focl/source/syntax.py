@@ -18,6 +18,7 @@ _C = tree_sitter.Language(tree_sitter_c.language())
 _PARENTHESES = r"[^()]*+"
 for _ in range(6):
     _PARENTHESES = rf"(?:[^()]++|\({_PARENTHESES}\))*+"
+LOOPS = ("for_statement", "while_statement", "do_statement")
 ATTRIBUTE = re.compile(rf"\b__attribute(?:__)?\s*\(({_PARENTHESES})\)")
 QUALIFIER = re.compile(rf"\b(?:__)?({'|'.join(language.QUALIFIERS)})\b")
 

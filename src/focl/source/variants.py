@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from focl.source.analysis import OBSTACLES, Analysis
 from focl.source.declarations import POINTER, Variable
-from focl.source.interleave import EACH, LOOPS, interleaved
+from focl.source.interleave import EACH, interleaved
 from focl.source.rewrite import Rewrite
 from focl.source.text import NotUnderstoodError, Source
 from focl.source.windows import add_windows
@@ -127,11 +127,6 @@ def has_rows(analysis: Analysis, kernel_name: str) -> bool:
         return add_windows(Rewrite(analysis, kernel_name), analysis.facts(kernel_name), 4)
     except OBSTACLES:
         return False
-
-
-def has_loops(analysis: Analysis, kernel_name: str) -> bool:
-    functions = analysis.unit.reachable(analysis.unit.kernel(kernel_name))
-    return any(node.kind in LOOPS for function in functions for node in function.body.walk())
 
 
 def _with_item(analysis: Analysis, kernel_name: str, item: str) -> Rewrite:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from focl.source.declarations import POINTER, Variable
 from focl.source.facts import KernelFacts
-from focl.source.interleave import EACH, LOOPS, Sharing, is_plain, may_change
+from focl.source.interleave import EACH, Sharing, is_plain, may_change
 from focl.source.rewrite import Rewrite
-from focl.source.syntax import Node
+from focl.source.syntax import LOOPS, Node
 from focl.source.unit import Function
 
 _COUNTERS = ("int", "uint", "long", "ulong", "size_t")

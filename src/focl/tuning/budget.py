@@ -1,15 +1,22 @@
 """How much wall time exploring may still cost."""
 
+from collections.abc import MutableSet
+
 # A kernel that has run for hours must not pay for one long burst of exploring.
 _MOST_SECONDS = 2.0
 
 
 class Budget:
-    """Earns a share of a kernel's running time, and half of the time that tuning saves it."""
+    """Earns a share of a kernel's running time, and half of the time that tuning saves it.
 
-    def __init__(self, share: float) -> None:
+    It may run into debt while its `circle`, the budgets of one program, is in credit as a whole.
+    """
+
+    def __init__(self, share: float, circle: "MutableSet[Budget] | None" = None) -> None:
         self._share = share
         self.balance = 0.0
+        self._circle = set() if circle is None else circle
+        self._circle.add(self)
 
     def earn(self, ran: float, gain: float) -> None:
         saved = ran * max(gain - 1, 0)
@@ -19,4 +26,5 @@ class Budget:
         self.balance -= seconds
 
     def affords(self, seconds: float = 0.0) -> bool:
-        return self.balance >= min(seconds, _MOST_SECONDS)
+        together = sum(each.balance for each in self._circle)
+        return max(self.balance, together) >= min(seconds, _MOST_SECONDS)

@@ -3,6 +3,8 @@
 import hashlib
 from pathlib import Path
 
+from focl.shelf import Shelf
+
 VERSION = 1
 
 
@@ -10,9 +12,5 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(ascii((VERSION, parts)).encode()).hexdigest()[:32]
 
 
-def folder_in(cache_dir: Path) -> Path:
-    return cache_dir / "tuning"
-
-
-def path_of(key: str, cache_dir: Path) -> Path:
-    return folder_in(cache_dir) / f"{key}.json"
+def shelf_in(cache_dir: Path) -> Shelf:
+    return Shelf(cache_dir / "tuning", ".json")

@@ -1,13 +1,11 @@
 """Winners on disk, one small file each.
 
-A file is replaced whole, so processes need no lock and a killed one leaves nothing half written.
 The store is only a cache: a file that cannot be read or written is passed over.
 """
 
 import base64
 import hashlib
 import json
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -15,13 +13,13 @@ from typing import Any, NamedTuple
 
 from focl.errors import Error
 from focl.files import StrPath, replacing
-from focl.tuning.keys import VERSION, folder_in, path_of
+from focl.shelf import KEY
+from focl.tuning.keys import VERSION, shelf_in
 from focl.units import MiB, format_bytes
 
 MOST_WINNERS = 2000
 LARGEST_FILE = 16 * MiB
 
-_KEY = re.compile("[0-9a-f]{32}")
 _UNREADABLE = (OSError, ValueError, TypeError, KeyError, RecursionError)
 
 
@@ -42,12 +40,12 @@ class Winner(NamedTuple):
 
 class Store:
     def __init__(self, cache_dir: StrPath) -> None:
-        self._cache_dir = Path(cache_dir)
-        self.folder = folder_in(self._cache_dir)
+        self._shelf = shelf_in(Path(cache_dir))
+        self.folder = self._shelf.folder
 
     def get(self, key: str) -> Winner | None:
         try:
-            record = _read(path_of(key, self._cache_dir), "winner")
+            record = _read(self._shelf.path_of(key), "winner")
             binary = base64.b64decode(record["binary"])
             # A driver may crash on a damaged binary.
             intact = record["digest"] == hashlib.sha256(binary).hexdigest()
@@ -58,21 +56,15 @@ class Store:
     def put(self, key: str, winner: Winner) -> None:
         with suppress(OSError, Error):
             self._write(key, winner)
-            self._prune()
+            self._shelf.keep_latest(MOST_WINNERS)
 
     def winners(self) -> dict[str, Winner]:
-        found = {path.stem: self.get(path.stem) for path in self._files()}
+        found = {path.stem: self.get(path.stem) for path in self._shelf.files()}
         return {key: winner for key, winner in found.items() if winner}
 
     def clear(self) -> int:
-        """Remove every winner, and any draft that a killed process left. Returns how many."""
-        files = self._files()
-        try:
-            for path in (*files, *self.folder.glob(".focl-*.tmp")):
-                path.unlink(missing_ok=True)
-        except OSError as error:
-            raise Error(f"Cannot clear {self.folder}: {error.strerror}.") from error
-        return len(files)
+        """Remove every winner. Returns how many."""
+        return self._shelf.clear()
 
     def export_to(self, path: StrPath) -> int:
         winners = {key: _fields(winner) for key, winner in self.winners().items()}
@@ -83,7 +75,7 @@ class Store:
     def import_from(self, path: StrPath) -> int:
         try:
             entries = dict(_read(Path(path), "winners")["winners"])
-            if len(entries) > MOST_WINNERS or not all(map(_KEY.fullmatch, entries)):
+            if len(entries) > MOST_WINNERS or not all(map(KEY.fullmatch, entries)):
                 raise ValueError(f"it must list at most {MOST_WINNERS} winners by their keys")
             winners = {key: _winner(fields) for key, fields in entries.items()}
         except _UNREADABLE as error:
@@ -93,13 +85,10 @@ class Store:
         try:
             for key, winner in winners.items():
                 self._write(key, winner)
-            self._prune()
+            self._shelf.keep_latest(MOST_WINNERS)
         except OSError as error:
             raise Error(f"Cannot write to {self.folder}: {error.strerror}.") from error
         return len(winners)
-
-    def _files(self) -> list[Path]:
-        return [path for path in self.folder.glob("*.json") if _KEY.fullmatch(path.stem)]
 
     def _write(self, key: str, winner: Winner) -> None:
         binary = winner.binary if len(winner.binary) < LARGEST_FILE // 2 else b""
@@ -109,16 +98,8 @@ class Store:
             "digest": hashlib.sha256(binary).hexdigest(),
             "binary": base64.b64encode(binary).decode(),
         }
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with replacing(path_of(key, self._cache_dir)) as file:
+        with self._shelf.writing(key) as file:
             json.dump(record, file)
-
-    def _prune(self) -> None:
-        files = self._files()
-        if len(files) > MOST_WINNERS:
-            files.sort(key=lambda path: path.stat().st_mtime)
-            for path in files[:-MOST_WINNERS]:
-                path.unlink(missing_ok=True)
 
 
 def _read(path: Path, content: str) -> Any:

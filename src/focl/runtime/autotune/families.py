@@ -74,10 +74,6 @@ class Automatic:
         self._rewritable = not facts.interacts and not facts.prints
 
     @cached_property
-    def _loops(self) -> bool:
-        return variants.has_loops(self._kernel.module.analysis, self._kernel.name)
-
-    @cached_property
     def levers(self) -> Levers:
         kernel, rewritable = self._kernel, self._rewritable
         subject = (kernel.module.analysis, kernel.name)
@@ -85,7 +81,7 @@ class Automatic:
             split=kernel.facts.splittable,
             rewrite=rewritable,
             interleave=rewritable and variants.can_interleave(*subject),
-            loops=self._loops,
+            loops=kernel.facts.loops,
             rows=rewritable and variants.has_rows(*subject),
         )
 
@@ -102,7 +98,7 @@ class Automatic:
         return Candidates(self._size, self._target, hoped).allows(setting)
 
     def observe(self, call: Call) -> Assumptions:
-        return assuming.observed(call, with_constants=self._loops)
+        return assuming.observed(call, with_constants=self._kernel.facts.loops)
 
     def code(self, setting: Setting) -> Hashable:
         return setting.variant

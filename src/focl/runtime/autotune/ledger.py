@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from focl.driver.build import Build
 from focl.errors import Error
-from focl.runtime.autotune import background
+from focl.runtime import background
 from focl.runtime.autotune.assumptions import suits
 from focl.runtime.autotune.families import Family
 from focl.runtime.autotune.planner import store_key

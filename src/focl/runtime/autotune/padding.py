@@ -31,7 +31,7 @@ def padded_plan(call: Call, local: Shape) -> Plan | None:
     too_large = math.prod(local) > kernel.entry.resources.largest_group
     if too_large or not kernel.facts.splittable or SizeClass.of(site.offset, site.size).wide:
         return None
-    places = kernel.bounds
+    places = dict(kernel.facts.bounds)
     size = tuple(map(round_up, site.size, local))
     padded = [axis for axis, extent in enumerate(size) if extent != site.size[axis]]
     if not places.keys() >= set(padded):

@@ -1,16 +1,18 @@
-"""Every kernel's planner. It loads the tuner only when there is work for one.
+"""Every kernel's planner. It times a few launches, and loads the tuner once they add up.
 
-A script of a few launches should not even pay for importing it.
+A short script should not even pay for importing it.
 """
 
 import os
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from focl.profiling.records import Timing
 from focl.runtime.autotune.padding import first_plan
 from focl.runtime.kernels.planners import FOREVER, plain_plan
 from focl.runtime.kernels.site import Call, Site
 from focl.tuning import tiling
-from focl.tuning.keys import key_of, path_of
+from focl.tuning.keys import key_of, shelf_in
 from focl.tuning.tiling import SizeClass
 
 if TYPE_CHECKING:
@@ -19,20 +21,25 @@ if TYPE_CHECKING:
     from focl.runtime.kernels.kernel import Kernel
     from focl.runtime.kernels.module import Module
 
-_FEW_LAUNCHES = 12
+_FEW_LAUNCHES = 16
+_SPARSER = 4
 
 
 def store_key(module: "Module", *subject: object) -> str:
     """The source holds the includes, the defines and the named sizes."""
     info = module.engine.info
     device = (info.name, info.platform, info.driver, info.compute_units)
-    return key_of(module.source.text, tuple(module.options), device, subject)
+    return key_of(module.source.text, tuple(module.recipe.options), device, subject)
 
 
 class TuningPlanner:
     def __init__(self, kernel: "Kernel") -> None:
         self._kernel = kernel
-        self._launches = 0
+        self._launches = self._due_after = 0
+        self._worth = kernel.module.config.thresholds.notable_seconds
+        self._seconds: float | None = 0.0
+        """What the last timed launch took, or None until that is known."""
+        self._unstored: SizeClass | None = None
         self._tuner: Tuner | None = None
 
     @property
@@ -50,22 +57,44 @@ class TuningPlanner:
             self._tuner.launch(call)
         elif needs_mask(call):
             self.tuner.launch(call)
-        elif call.local or not (kernel.module.tunes and kernel.facts.reshapeable):
+        elif call.local or not (kernel.module.config.tune and kernel.facts.reshapeable):
             call.submit(plain_plan(call), FOREVER)
-        elif self._launches >= _FEW_LAUNCHES or self._is_stored(call.site):
+        elif self._is_stored(call.site) or not self._launch_watched(call):
             self.tuner.launch(call)
-        else:
-            self._launches += 1
-            call.submit(first_plan(call))
+
+    def _launch_watched(self, call: Call) -> bool:
+        """Launch as written, unless the kernel has proved itself worth tuning."""
+        self._kernel.engine.timings.deliver()
+        self._launches = launches = max(self._launches, call.site.launches) + 1
+        seconds, is_due = self._seconds, launches > self._due_after
+        # A device that is still busy with an earlier timed launch has plenty to do.
+        if is_due if seconds is None else launches * seconds > self._worth:
+            return False
+        reader = None
+        if is_due:
+            self._due_after = max(_FEW_LAUNCHES, _SPARSER * launches)
+            if call.stream.timed:
+                self._seconds, reader = None, partial(self._read, call.site)
+        until = min(self._due_after, self._worth / seconds) if seconds else self._due_after
+        call.submit(first_plan(call), max(int(until) - launches, 0), reader)
+        return True
+
+    def _read(self, site: Site, timing: Timing) -> None:
+        self._seconds = max(timing.end - timing.start, 0) * 1e-9
+        if self._seconds * self._due_after > self._worth:
+            site.settle()
 
     def tune(self, site: Site, /, *arguments: Any, local: Any = None, **named: Any) -> "Tuning":
         """Search now, on copies of the arguments. Later launches of such sizes use the winner."""
         return self.tuner.tune(site.call_for(arguments, local, named))
 
     def _is_stored(self, site: Site) -> bool:
-        module = self._kernel.module
-        key = store_key(module, self._kernel.name, SizeClass.of(site.offset, site.size), None)
-        return os.access(path_of(key, module.config.cache_dir), os.R_OK)
+        module, size_class = self._kernel.module, SizeClass.of(site.offset, site.size)
+        if size_class == self._unstored:
+            return False
+        self._unstored = size_class
+        key = store_key(module, self._kernel.name, size_class, None)
+        return os.access(shelf_in(module.config.cache_dir).path_of(key), os.R_OK)
 
 
 def needs_mask(call: Call) -> bool:

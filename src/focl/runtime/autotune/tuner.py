@@ -76,7 +76,7 @@ class Tuner:
 
     @property
     def _is_on(self) -> bool:
-        return self._kernel.module.tunes and isinstance(self._kernel.planner, TuningPlanner)
+        return self._kernel.module.config.tune and isinstance(self._kernel.planner, TuningPlanner)
 
     @cached_property
     def _prints(self) -> bool:

@@ -22,8 +22,6 @@ from focl.tuning.tiling import SizeClass
 
 HISTORY_KEPT = 4096
 
-# The seconds that a kernel must have run for its progress to be written down.
-_WORTH_STORING = 0.01
 _ROUNDS_STORED = 12
 # A timing does not show what a second enqueue costs the host.
 _ENQUEUE_SECONDS = 3e-6
@@ -62,7 +60,7 @@ class Workload:
         self.family = family
         self._size_class = size_class
         self._items = call.site.items
-        self._budget = Budget(limits.budget)
+        self._budget = Budget(limits.budget, kernel.module.budgets)
         self._policy = Policy(family.plain, self._directions, limits, self._budget)
         self._workshop = self.workshop_for(family.observe(call))
         self._ledger = Ledger(kernel, family, size_class)
@@ -207,7 +205,8 @@ class Workload:
         ran = self._launches * policy.seconds
         # A run may end at any moment, and a short one cannot spare a single round.
         has_news = ran >= self._due or self._rounds_stored < policy.rounds <= _ROUNDS_STORED
-        if ran < _WORTH_STORING or (standing == self._stored and (standing[1] or not has_news)):
+        is_known = standing == self._stored and (standing[1] or not has_news)
+        if is_known or ran < self.limits.notable_seconds:
             return
         self._stored, self._due, self._rounds_stored = standing, 1.5 * ran, policy.rounds
         progress = policy.progress._replace(seconds=policy.seconds / self._items)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from focl.driver.build import Build
 from focl.errors import Error, OutOfMemoryError, WaitTimeoutError
-from focl.runtime.autotune import background
+from focl.runtime import background
 from focl.runtime.autotune.assumptions import guard_for
 from focl.runtime.autotune.comparing import Comparer, Outcome
 from focl.runtime.autotune.families import Family, variant_plan
@@ -89,7 +89,7 @@ class Workshop:
             built = None
             try:
                 if binary:
-                    build = Build(kernel.engine.context, binary, kernel.module.options)
+                    build = Build(kernel.engine.context, binary, kernel.module.recipe.options)
                 else:
                     build = self.family.build(setting, self.assumptions)
                 built = Built(build, Entry(build.kernel(kernel.name), kernel.parameters))

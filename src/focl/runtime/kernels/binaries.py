@@ -1,13 +1,8 @@
 """Programs that were built before: saved by focl with their signatures, or a vendor's own."""
 
-import hashlib
-import json
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
-from numpy.lib.format import descr_to_dtype, dtype_to_descr
+from typing import TYPE_CHECKING
 
 from focl.config.settings import Config
 from focl.driver.build import AddressSpace, Build, Declaration
@@ -15,27 +10,23 @@ from focl.driver.discovery import DeviceInfo
 from focl.driver.pocl import require_linker, require_loadable
 from focl.errors import ArgumentError, CompileError, DeviceError
 from focl.files import StrPath, read_limited, replacing
-from focl.runtime.datatypes import VOID, CType, DType, built_in
+from focl.runtime.datatypes import VOID, CType, built_in
+from focl.runtime.kernels import saved
 from focl.runtime.kernels.module import Module, element_of
 from focl.runtime.kernels.parameters import Slot
 from focl.runtime.kernels.recipe import Recipe
+from focl.runtime.kernels.saved import Signatures
 from focl.source import loader
 from focl.source.analysis import OBSTACLES, analyse
 from focl.source.declarations import Variable
 from focl.source.text import NotUnderstoodError
 from focl.tuning.sizes import Sizes
-from focl.units import GiB, MiB
+from focl.units import GiB
 
 if TYPE_CHECKING:
     from focl.runtime.engine import Engine
 
-Signatures = dict[str, list[Slot]]
-
-# A saved program is this line, a line with the SHA-256 of the rest, a line of JSON, the binary.
-MAGIC = b"focl program, version "
-VERSION = 1
 LARGEST_FILE = GiB
-_LARGEST_HEADER = 16 * MiB
 
 
 class BinaryModule(Module):
@@ -68,28 +59,24 @@ def save(module: Module, path: StrPath) -> None:
         )
     header = {
         "device": _identity(module.engine.info),
-        "options": list(module.options),
+        "options": list(module.recipe.options),
         "sizes": [dict(module.sizes), module.sizes.classes],
-        "kernels": {
-            name: [[*each.declaration, _encode(each.ctype), each.written] for each in slots]
-            for name, slots in module.signatures.items()
-        },
     }
-    content = json.dumps(header).encode() + b"\n" + module.build.binary()
+    content = saved.pack(header, module.signatures, module.build.binary())
     with replacing(path, binary=True) as file:
-        file.write(b"%s%d\n%s\n" % (MAGIC, VERSION, _digest(content)))
         file.write(content)
 
 
 def load(engine: "Engine", path: StrPath, prototypes: StrPath | None, config: Config) -> Module:
     binary = read_limited(path, LARGEST_FILE)
     signatures, options, sizes = None, [], Sizes({}, {})
-    if binary.startswith(MAGIC) or MAGIC.startswith(binary):
+    if binary.startswith(saved.MAGIC) or saved.MAGIC.startswith(binary):
         try:
-            header, binary = _unpack(binary, engine.info)
+            header, signatures, binary = saved.unpack(binary)
+            if header["device"] != (device := _identity(engine.info)):
+                raise ValueError(f"it was built for {header['device']}, not for {device}")
             options, sizes = header["options"], Sizes(*header["sizes"])
-            signatures = {name: [*map(_slot, slots)] for name, slots in header["kernels"].items()}
-        except (ValueError, TypeError, KeyError, RecursionError) as error:
+        except saved.UNREADABLE as error:
             raise CompileError(f"Cannot load {path}: {error}. Build and save it again.") from None
     try:
         if signatures is None:
@@ -107,42 +94,13 @@ def load(engine: "Engine", path: StrPath, prototypes: StrPath | None, config: Co
             'kernels\' source file, or prototypes such as "kernel void scale(global float *x);".'
         )
     _check(signatures, build)
-    recipe = Recipe(f"// binary {_digest(binary).decode()}", {}, [], options, sizes)
+    recipe = Recipe(f"// binary {saved.digest(binary).decode()}", {}, [], options, sizes)
     return BinaryModule(engine, recipe, config, build, signatures)
-
-
-def _unpack(saved: bytes, info: DeviceInfo) -> tuple[Any, bytes]:
-    first, _, rest = saved.partition(b"\n")
-    digest, _, content = rest.partition(b"\n")
-    if rest and first != b"%s%d" % (MAGIC, VERSION):
-        raise ValueError(f"it is not of format version {VERSION}, so it needs another focl")
-    text, _, binary = content.partition(b"\n")
-    if digest != _digest(content) or len(text) > _LARGEST_HEADER:
-        raise ValueError("it is truncated or damaged")
-    header = json.loads(text)
-    if header["device"] != _identity(info):
-        raise ValueError(f"it was built for {header['device']}, not for {_identity(info)}")
-    return header, binary
 
 
 def _identity(info: DeviceInfo) -> str:
     # PoCL's binaries are tied to its version. Other drivers say for themselves.
     return f"{info.name} ({info.platform}{f' {info.driver}' * info.is_pocl})"
-
-
-def _digest(content: bytes) -> bytes:
-    return hashlib.sha256(content).hexdigest().encode()
-
-
-def _encode(ctype: CType) -> list[Any]:
-    return [dtype_to_descr(ctype.dtype.base), ctype.dtype.shape, ctype.lanes]
-
-
-def _slot(saved: list[Any]) -> Slot:
-    *declaration, (description, shape, lanes), written = saved
-    dtype: DType = descr_to_dtype(description)
-    ctype = CType(np.dtype((dtype, tuple(shape))) if shape else dtype, lanes)
-    return Slot(Declaration(*declaration), ctype, written)
 
 
 def _declared(prototypes: StrPath) -> Signatures:

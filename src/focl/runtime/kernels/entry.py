@@ -7,11 +7,12 @@ from types import CodeType
 from typing import Any
 
 from focl.driver import native
-from focl.driver.build import BuiltKernel, DriverError
+from focl.driver.build import REFUSALS, BuiltKernel
 from focl.profiling.records import Resources
 from focl.runtime.kernels.parameters import LocalPointer, MemoryParameter, Number, Parameter, Value
-from focl.runtime.memory.region import Region
 from focl.tuning.tiling import Box, Shape
+
+_WORTH_A_QUICK_SETTER = 2000
 
 _STEP = """
 def step_for(dimensions, offset, size, local, hidden):
@@ -19,7 +20,7 @@ def step_for(dimensions, offset, size, local, hidden):
         global {remembered}
         try:
             pass{setters}
-        except DriverError as error:
+        except REFUSALS as error:
             return error.code
         return enqueue(queue, kernel, dimensions, offset, size, local, count, waits, event)
     return step
@@ -46,15 +47,17 @@ class Entry:
         self.resources = Resources(
             kernel.local_memory, kernel.private_memory, kernel.group_multiple, kernel.largest_group
         )
+        self._arguments_set = 0
         namespace: dict[str, Any] = {
             "kernel": kernel.handle,
             "owner": kernel,
             "enqueue": native.lib.clEnqueueNDRangeKernel,
-            "set_bytes": kernel.set_argument,
+            "set_bytes": self._set_bytes,
             "set_any": functools.partial(_set_any, kernel),
-            "DriverError": DriverError,
+            "REFUSALS": REFUSALS,
             "last_hidden": (),
         }
+        self._namespace = namespace
         setters = [_setter(index, each, namespace) for index, each in enumerate(parameters)]
         has_hidden = kernel.parameter_count > len(parameters)
         exec(_compiled(tuple(setters), has_hidden), namespace)
@@ -66,6 +69,12 @@ class Entry:
         return self._step_for(
             len(box.size), *map(native.sizes, (offset, box.size, box.local)), hidden
         )
+
+    def _set_bytes(self, index: int, value: bytes) -> None:
+        self.kernel.set_argument(index, value)
+        self._arguments_set += 1
+        if self._arguments_set >= _WORTH_A_QUICK_SETTER:
+            self._namespace["set_bytes"] = self.kernel.quick_setter()
 
 
 def _setter(index: int, parameter: Parameter, namespace: dict[str, Any]) -> str:
@@ -105,4 +114,4 @@ def _set_any(kernel: BuiltKernel, first: int, values: Sequence[Value]) -> None:
         if isinstance(value, int):
             kernel.set_local_size(index, value)
         else:
-            kernel.set_argument(index, value.pointer if isinstance(value, Region) else value)
+            kernel.set_argument(index, getattr(value, "pointer", value))

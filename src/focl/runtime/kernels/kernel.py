@@ -14,7 +14,6 @@ from focl.runtime.kernels.launcher import Launcher
 from focl.runtime.kernels.parameters import LocalPointer, MemoryParameter, parameter_for
 from focl.runtime.kernels.planners import Unaligned
 from focl.runtime.kernels.site import Planner, Site
-from focl.source import guards
 
 if TYPE_CHECKING:
     from focl.profiling.capture import Tuning
@@ -74,11 +73,6 @@ class Kernel:
         launch = self._launcher_for(site)
         vars(launch)["tune"] = functools.partial(self._tuning.tune, site)
         return launch
-
-    @functools.cached_property
-    def bounds(self) -> dict[int, int]:
-        """For each axis that the kernel guards itself, the place of the limit."""
-        return guards.bounds(self.module.analysis.unit.kernel(self.name))
 
     def tune_over(
         self,

@@ -121,14 +121,23 @@ def _conversion(index: int, parameter: Parameter) -> str:
             f"if not (type({value}) is {kind} and {low} <= {value} <= {high}): {value} = {general}"
         )
     if isinstance(parameter, Pointer):
-        # The array's own slots, because each of its properties would cost a call.
-        forbidden = "r" if parameter.slot.written else "w"
-        usual = (
-            f"type({value}) is Array and {value}._dtype is parameter{index}.accepted"
-            f" and {value}._access != {forbidden!r}"
-        )
+        usual = " and ".join(_usual_array(value, f"parameter{index}", parameter))
         return f"{value} = {value}.region if {usual} else {general}"
     return f"{value} = {general}"
+
+
+def _usual_array(value: str, name: str, parameter: Pointer) -> Iterator[str]:
+    """Tests of the array's own slots, because each of its properties would cost a call."""
+    slot = parameter.slot
+    yield f"type({value}) is Array"
+    fits = f"{value}._dtype is {name}.accepted"
+    for lanes in slot.ctype.dtype.shape[:1]:
+        whole = f"{value}._shape and not {value}._shape[-1] % {lanes}"
+        fits += f" or {value}._dtype is {name}.accepted_in_rows and {whole}"
+    yield f"({fits})"
+    yield f"{value}._access != {'r' if slot.written else 'w'!r}"
+    if slot.declaration.space == "constant":
+        yield f"{value}.region.nbytes <= {parameter.engine.info.constant_memory}"
 
 
 def bind(

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import threading
+import weakref
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from functools import cached_property
@@ -12,13 +13,15 @@ from typing import TYPE_CHECKING
 from focl.config.settings import Config
 from focl.driver.build import Build, Declaration
 from focl.driver.pocl import require_linker
-from focl.errors import CompileError
+from focl.errors import CompileError, DeviceError
 from focl.runtime.datatypes import CType
 from focl.runtime.kernels import dumps
 from focl.runtime.kernels.kernel import Kernel
 from focl.runtime.kernels.parameters import Slot, is_object
 from focl.runtime.kernels.probe import Prober
+from focl.runtime.kernels.program_cache import Known, ProgramCache
 from focl.runtime.kernels.recipe import Recipe
+from focl.runtime.kernels.saved import Signatures
 from focl.source.analysis import OBSTACLES, Analysis, analyse
 from focl.source.diagnostics import explain
 from focl.source.text import Source
@@ -27,6 +30,7 @@ from focl.tuning.sizes import Sizes
 if TYPE_CHECKING:
     from focl.runtime.checking.checker import Checker
     from focl.runtime.engine import Engine
+    from focl.tuning.budget import Budget
 
 _log = logging.getLogger("focl.build")
 
@@ -36,12 +40,11 @@ class Module:
         self.engine = engine
         self.recipe = recipe
         self.config = config
-        self.options = recipe.options
         self.sizes = recipe.sizes
-        self.tunes = config.tune
         self.source = recipe.load()
         self.log = ""
-        self._prober = Prober(engine.context, self.options)
+        self.budgets: weakref.WeakSet[Budget] = weakref.WeakSet()
+        self._prober = Prober(engine.context, self.recipe.options)
         self._kernels: dict[str, Kernel] = {}
         self._checker: Checker | None = None
         self._lock = threading.RLock()
@@ -53,18 +56,36 @@ class Module:
         if self.config.replace_dir:
             self.source = dumps.replacement(self.source, self.config.replace_dir)
         self._check_device()
-        plain = self.analysis.buildable()
-        # The driver builds without the GIL, which leaves the time free for the rest.
+        info, plain = self.engine.info, self.analysis.buildable()
+        self._cache = ProgramCache(self.config.cache_dir, plain, self.recipe.options, info)
+        known = self._cache.read()
+        self.build = self._resume(known, plain) if known else self._build_and_analyse(plain)
+        self.log = explain(known.log if known else self.build.log, plain)
+        self._checker = self._make_checker()
+
+    def _resume(self, known: Known, source: Source) -> Build:
+        self.analysis.recall(known.facts)
+        self.signatures = known.signatures
+        require_linker(self.engine.info)
+        if known.binary:
+            with contextlib.suppress(CompileError, DeviceError):
+                return Build(self.engine.context, known.binary, self.recipe.options)
+        build = self.compile(source, original=True)
+        self._cache.write(known._replace(rebuilds=known.rebuilds + 1), build)
+        return build
+
+    def _build_and_analyse(self, source: Source) -> Build:
+        """The driver builds without the GIL, which leaves the time free for the rest."""
         building: Future[Build] = Future()
-        threading.Thread(target=self._build_into, args=[building, plain], name="focl-build").start()
+        threading.Thread(
+            target=self._build_into, args=[building, source], name="focl-build"
+        ).start()
         require_linker(self.engine.info)
         with contextlib.suppress(*OBSTACLES):
             for kernel in self.analysis.unit.kernels:
                 if not building.done():
                     self.analysis.facts(kernel.name)
-        self.build = building.result()
-        self.log = explain(self.build.log, plain)
-        self._checker = self._make_checker()
+        return building.result()
 
     def _build_into(self, building: "Future[Build]", source: Source) -> None:
         try:
@@ -78,7 +99,7 @@ class Module:
             dumps.dump(source, self.config.dump_dir)
         started = perf_counter()
         try:
-            options = self.options if original else [*self.options, "-w"]
+            options = self.recipe.options if original else [*self.recipe.options, "-w"]
             build = Build(self.engine.context, source.text, options, described=original)
         except CompileError as error:
             log = explain(error.log, source)
@@ -105,17 +126,20 @@ class Module:
         return analyse(self.source, self._prober.conditions)
 
     @cached_property
-    def signatures(self) -> dict[str, list[Slot]]:
+    def signatures(self) -> Signatures:
         """Of all kernels at once, because each type that needs measuring costs a build."""
         declared = {name: self.build.declarations(name) for name in self.build.names}
         types = self.types([element_of(each) for kernel in declared.values() for each in kernel])
-        return {
+        signatures = {
             name: [
                 Slot(each, types[element_of(each)], self._is_written(name, index, each))
                 for index, each in enumerate(declarations)
             ]
             for name, declarations in declared.items()
         }
+        facts = {name: self.analysis.facts(name) for name in declared}
+        self._cache.write(Known(signatures, facts, self.build.log), self.build)
+        return signatures
 
     def types(self, names: Sequence[str]) -> dict[str, CType]:
         return self._prober.types(names, self.analysis)

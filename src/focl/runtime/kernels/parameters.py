@@ -128,6 +128,9 @@ class Image(MemoryParameter):
 
 
 class Pointer(MemoryParameter):
+    accepted_in_rows: DType | None = None
+    """A dtype that is accepted if the array's rows hold whole vectors."""
+
     def _convert(self, argument: Any) -> Value:
         if not isinstance(argument, Array):
             if argument is None:
@@ -138,11 +141,10 @@ class Pointer(MemoryParameter):
                 return sharing.adopt_buffer(self.engine, argument)
             argument = self._adopt(argument)
         self._check_access(argument)
-        whatever_shape = self._check_elements(argument)
+        if self._check_elements(argument):
+            self.accepted = argument.dtype
         if self.slot.declaration.space == "constant":
             self._check_constant_size(argument)
-        elif whatever_shape:
-            self.accepted = argument.dtype
         return argument.region
 
     def _adopt(self, argument: Any) -> Array:
@@ -186,7 +188,9 @@ class Pointer(MemoryParameter):
                 f"needs a{'n' * (wanted.base.kind == 'i')} {wanted.base} array, got {given}. "
                 f"Use dev.array(data, {spell(wanted.base)})."
             )
-        elif (array.shape or (1,))[-1] % wanted.shape[0]:
+        elif (array.shape or (1,))[-1] % wanted.shape[0] == 0:
+            self.accepted_in_rows = given
+        else:
             padding = f" A vector of 3 takes {wanted.shape[0]} slots." * (ctype.lanes == 3)
             raise MismatchError(
                 f"needs rows of {wanted.shape[0]} {given} values, got the shape {array.shape}."

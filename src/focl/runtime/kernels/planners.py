@@ -48,7 +48,7 @@ def _better_than_drivers_group(site: Site) -> Shape | None:
     kernel = site.kernel
     info, target = kernel.engine.info, kernel.engine.device.target
     reachable = max(site.size) + max(site.offset) <= info.max_offset
-    if not (reachable and kernel.module.tunes):
+    if not (reachable and kernel.module.config.tune):
         return None
     hurts = tiling.is_cliff(site.size, target) or (info.is_pocl and _sizes_keep_changing(site))
     if not (hurts and kernel.facts.splittable):

@@ -8,7 +8,7 @@ from functools import partial
 def start(work: Callable[[], None]) -> bool:
     """Run `work` on a thread that exit waits for, as drivers crash if unloaded while building."""
     try:
-        threading.Thread(target=work, name="focl tuner", daemon=False).start()
+        threading.Thread(target=work, name="focl-background", daemon=False).start()
     except RuntimeError:  # The interpreter is shutting down, or has no thread to spare.
         return False
     return True
