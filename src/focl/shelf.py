@@ -3,6 +3,7 @@
 A file is replaced whole, so processes need no lock and a killed one leaves nothing half written.
 """
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,10 @@ class Shelf:
 
     def path_of(self, key: str) -> Path:
         return self.folder / f"{key}{self._suffix}"
+
+    def has(self, key: str) -> bool:
+        """Quick enough for a first launch, which a `Path` is not."""
+        return os.access(f"{self.folder}{os.sep}{key}{self._suffix}", os.R_OK)
 
     def files(self) -> list[Path]:
         return [path for path in self.folder.glob(f"*{self._suffix}") if KEY.fullmatch(path.stem)]

@@ -148,9 +148,11 @@ def test_a_faulty_variant_never_touches_the_users_data(dev, favour, monkeypatch,
     favour("items", "rewritten")
     compile_source = families._compile
 
-    def corrupt(module, source):
+    def corrupt(module, source, options):
         return compile_source(
-            module, source._replace(text=source.text.replace(f"] {fault[0]}", f"] {fault[1]}"))
+            module,
+            source._replace(text=source.text.replace(f"] {fault[0]}", f"] {fault[1]}")),
+            options,
         )
 
     monkeypatch.setattr(families, "_compile", corrupt)

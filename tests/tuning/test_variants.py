@@ -37,6 +37,8 @@ CASES = [
     (Setting((4,), Variant((4,), interleaved=True)), KNOWN._replace(has_offset=False)),
     (Setting((2,), Variant((8,)), resident=1), KNOWN),
     (Setting((8,), Variant((2,), interleaved=True, unrolled=True)), Assumptions(wide=False)),
+    (Setting((2,), Variant((1,), strided=True), resident=1), Assumptions()),
+    (Setting((1,), Variant((2,), interleaved=True, strided=True), resident=2), KNOWN),
     (Setting((16,), Variant((1,), looped=True)), KNOWN),
     (Setting((4, 2), Variant((2, 4), interleaved=True)), Assumptions()),
     (Setting((8, 2), Variant((4, 1), swapped=True)), KNOWN),

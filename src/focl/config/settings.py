@@ -1,5 +1,6 @@
 """Every setting of focl. Each can be given to `configure`, or as FOCL_<NAME> in the environment."""
 
+import functools
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,6 +40,11 @@ def _thresholds(value: Thresholds | str) -> Thresholds:
         raise ValueError(f"use name=number pairs, with names from {', '.join(kinds)}") from None
 
 
+@functools.cache
+def _user_cache() -> Path:
+    return platformdirs.user_cache_path("focl")
+
+
 @dataclass(frozen=True)
 class Config:
     device: Annotated[str | None, str] = None
@@ -51,9 +57,7 @@ class Config:
     thresholds: Annotated[Thresholds, _thresholds] = field(default_factory=Thresholds)
     tuning_file: Annotated[Path | None, _path] = None
     """Values for named sizes."""
-    cache_dir: Annotated[Path, _path] = field(
-        default_factory=lambda: platformdirs.user_cache_path("focl")
-    )
+    cache_dir: Annotated[Path, _path] = field(default_factory=_user_cache)
     dump_dir: Annotated[Path | None, _path] = None
     """Where to write the exact source of each program that is built."""
     replace_dir: Annotated[Path | None, _path] = None

@@ -49,7 +49,7 @@ def load(
     if lines:
         loader.add(_File.of("<defines>", None, "\n".join(lines)))
     loader.add(main)
-    return Source(main.name, "".join(loader.lines), tuple(loader.origins))
+    return Source(main.name, "\n".join([*loader.lines, ""]), tuple(loader.origins))
 
 
 class _Directive(NamedTuple):
@@ -236,11 +236,16 @@ class _Loader:
         return header
 
     def _copy(self, file: _File, indices: range) -> None:
-        for index in indices:
-            self._emit(file.lines[index], file.locate(index))
+        lines = file.lines[indices.start : indices.stop]
+        numbered = enumerate(lines, indices.start + 1)
+        self._extend(lines, [Location(file.name, number, line) for number, line in numbered])
 
     def _emit(self, line: str, origin: Location) -> None:
-        self.lines.append(f"{line}\n")
-        self.origins.append(origin)
-        self._characters += len(line) + 1
-        _check_size(origin.file, self._characters, len(self.lines))
+        self._extend([line], [origin])
+
+    def _extend(self, lines: list[str], origins: list[Location]) -> None:
+        if lines:
+            self.lines += lines
+            self.origins += origins
+            self._characters += sum(map(len, lines)) + len(lines)
+            _check_size(origins[0].file, self._characters, len(self.lines))

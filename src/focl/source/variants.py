@@ -46,6 +46,10 @@ class Variant(NamedTuple):
     unrolled: bool = False
     window: int = 0
     """Rows move in vectors of this many elements. Only for items that run in turn."""
+    strided: bool = False
+    """A few groups stride through the whole range, which has one axis."""
+    roomy: bool = False
+    """The compiler may spend registers freely, so fewer items run at once but each runs ahead."""
 
     @property
     def axes(self) -> tuple[int, ...]:
@@ -55,6 +59,7 @@ class Variant(NamedTuple):
     def __str__(self) -> str:
         parts = ["axes swapped"] * self.swapped + ["unrolled"] * self.unrolled
         parts += [f"rows by {self.window}"] * bool(self.window)
+        parts += ["striding"] * self.strided + ["more registers"] * self.roomy
         if math.prod(self.items) > 1:
             order = "side by side" if self.interleaved else "in turn"
             parts.insert(0, f"{'x'.join(map(str, self.items))} items {order}")
@@ -181,16 +186,23 @@ class _Wrapper:
         return f"{text[:start]}{' restrict' if restrict else ''} focl_arg_{index}{text[end:]}"
 
     def _alignments(self) -> list[str]:
+        # NVIDIA's compiler moves a load ahead of stores only if it never sees the array's address.
+        runs_ahead = self._variant.roomy and math.prod(self._variant.items) == 1
         return [
             f"__builtin_assume(((size_t)focl_arg_{index} & {_ALIGNMENT - 1}) == 0);"
             for index, parameter in enumerate(self._kernel.parameters)
             if self._assumptions.separate
+            and not runs_ahead
             and parameter.type.is_pointer
             and parameter.type.space == "global"
         ]
 
     def _indices(self) -> list[str]:
         firsts = [f"get_global_id({axis}) * {self._variant.items[axis]}" for axis in self._axes]
+        if self._variant.strided:
+            stride = self._as_id(f"get_global_size(0) * {self._variant.items[0]}")
+            start = f"focl_id focl_at_0 = {self._as_id(firsts[0])}"
+            return [f"for ({start}; focl_at_0 < focl_size_0; focl_at_0 += {stride})"]
         return [
             f"const focl_id focl_at_{axis} = {self._as_id(first)};"
             for axis, first in zip(self._variant.axes, firsts, strict=True)

@@ -26,6 +26,7 @@ WINDOWS = (4, 8, 16)
 _MOST_ITEMS = 16
 _SMALLEST_GROUP = 32
 _FILLS_A_UNIT = 512
+_STRIDING_GROUPS = (4, 1, 2, 3, 6)
 _USUAL_BLOCK = 8192
 _LARGEST_BLOCK = 1 << 20
 _BLOCKS_PER_UNIT = 8
@@ -42,6 +43,7 @@ class Levers(NamedTuple):
     interleave: bool = False
     loops: bool = False
     rows: bool = False
+    registers: bool = False
 
 
 class Candidates:
@@ -51,6 +53,7 @@ class Candidates:
         self._size = size
         self._target = target
         self._levers = levers
+        self._full = _FILLS_A_UNIT * target.compute_units
         self._axes = range(len(size))
         self._ones = (1,) * len(size)
 
@@ -66,7 +69,7 @@ class Candidates:
             return setting == Setting()
         if variant is None:
             return fits(local, self._target) and (self._levers.split or divides(local, self._size))
-        if not self._can_make(variant):
+        if not self._can_make(variant) or (variant.strided and not setting.resident):
             return False
         return self._is_fair_block(local, variant) if variant.looped else fits(local, self._target)
 
@@ -88,6 +91,8 @@ class Candidates:
             and math.prod(variant.items) <= _MOST_ITEMS
             and (not woven or levers.interleave)
             and (not variant.window or (variant.window in WINDOWS and levers.rows and not woven))
+            and (not variant.strided or (len(self._size) == 1 and not variant.looped))
+            and (not variant.roomy or levers.registers)
         )
 
     def _on_gpu(self, best: Setting) -> Runs:
@@ -110,21 +115,26 @@ class Candidates:
         yield from self._shapes(Setting(local))
 
     def _from_variant(self, best: Setting, variant: Variant) -> Runs:
+        roomy = variant._replace(roomy=self._levers.registers)
         # With too few items to fill the device, only a loop's own turns can hide its latency.
-        if math.prod(self._size) < _FILLS_A_UNIT * self._target.compute_units:
-            yield from self._unrolled(best, variant)
+        if math.prod(self._size) < self._full:
+            yield from self._unrolled(best, roomy)
+        elif self._levers.loops and roomy != variant:
+            yield [best._replace(variant=roomy)]
         if len(self._size) == 1:
             for widths in ((8, 16), (4,)) if variant.window else ((8, 16),):
                 moving_rows = variant._replace(interleaved=False, unrolled=False)
                 yield [best._replace(variant=moving_rows._replace(window=w)) for w in widths]
         yield from self._more_or_fewer_items(best, variant)
         yield [best]
+        yield from self._striding(best, variant)
         yield from self._fewer_resident(best)
         yield from self._shapes(best)
         if len(self._size) > 1:
             yield [self._usual(variant._replace(swapped=not variant.swapped))]
         yield from self._in_turn(best, variant)
         yield from self._unrolled(best, variant)
+        yield [best._replace(variant=variant._replace(roomy=not variant.roomy))]
 
     def _more_or_fewer_items(self, best: Setting, variant: Variant) -> Runs:
         several = math.prod(variant.items) > 1
@@ -136,8 +146,18 @@ class Candidates:
         for walk in walks:
             yield [_with_items(best, variant, items, woven) for items in walk]
 
-    def _fewer_resident(self, best: Setting) -> Runs:
+    def _striding(self, best: Setting, variant: Variant) -> Runs:
         """Loops over rows can thrash the cache, and fewer items at a time then do better."""
+        if variant.strided:
+            yield from ([best._replace(resident=count)] for count in _STRIDING_GROUPS)
+        elif self._levers.loops and math.prod(self._size) > self._full:
+            usual = usual_group(self._size, self._target)
+            strided = variant._replace(strided=True)
+            yield from ([Setting(usual, strided, count)] for count in _STRIDING_GROUPS[:2])
+
+    def _fewer_resident(self, best: Setting) -> Runs:
+        if best.variant and best.variant.strided:
+            return
         if best.resident:
             yield [best._replace(resident=count) for count in (0, 4, 2) if count != best.resident]
         if self._levers.loops and len(self._size) == 1:

@@ -1,5 +1,6 @@
 """Where a winner is stored. A first launch asks this without loading the store."""
 
+import functools
 import hashlib
 from pathlib import Path
 
@@ -12,5 +13,6 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(ascii((VERSION, parts)).encode()).hexdigest()[:32]
 
 
+@functools.lru_cache(1)
 def shelf_in(cache_dir: Path) -> Shelf:
     return Shelf(cache_dir / "tuning", ".json")

@@ -14,7 +14,10 @@ class Setting(NamedTuple):
     """The work-group, or for a looped variant the block of items that one work-item runs."""
     variant: Variant | None = None
     resident: int = 0
-    """Reserve local memory so that only this many groups fit in it. 0 reserves none."""
+    """The most groups on a compute unit at a time, or 0 for any number.
+
+    A strided variant launches no more. Others reserve local memory so that no more fit in it.
+    """
     sizes: tuple[tuple[str, int], ...] = ()
 
     def __str__(self) -> str:

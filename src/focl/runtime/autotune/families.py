@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 # Drivers take a little local memory for themselves.
 _DRIVERS_SHARE = KiB
+# Without a stated limit, NVIDIA's compiler saves registers to keep as many items running as it can.
+_REGISTERS = "-cl-nv-maxrregcount"
 
 
 class Family(Protocol):
@@ -83,7 +85,14 @@ class Automatic:
             interleave=rewritable and variants.can_interleave(*subject),
             loops=kernel.facts.loops,
             rows=rewritable and variants.has_rows(*subject),
+            registers=self._may_set_registers,
         )
+
+    @property
+    def _may_set_registers(self) -> bool:
+        options = self._kernel.module.recipe.options
+        is_free = not any(option.startswith(_REGISTERS) for option in options)
+        return is_free and self._kernel.engine.info.is_nvidia
 
     @cached_property
     def _candidates(self) -> Candidates:
@@ -95,6 +104,7 @@ class Automatic:
     def allows(self, setting: Setting) -> bool:
         # A stored winner need not wait for the analysis: what cannot be made fails to build.
         hoped = Levers(self._kernel.facts.splittable, *[self._rewritable] * 4)
+        hoped = hoped._replace(registers=self._may_set_registers)
         return Candidates(self._size, self._target, hoped).allows(setting)
 
     def observe(self, call: Call) -> Assumptions:
@@ -110,7 +120,7 @@ class Automatic:
         assert setting.variant
         module, name = self._kernel.module, self._kernel.name
         source = variants.variant_source(module.analysis, name, setting.variant, assumptions)
-        return _compile(module, source)
+        return _compile(module, source, options_for(setting))
 
     def plan(
         self, call: Call, setting: Setting, entry: Entry, assumptions: Assumptions
@@ -147,7 +157,10 @@ def variant_plan(
         counts = (-(-extent // items) for extent, items in zip(extents, variant.items, strict=True))
         size = tuple(map(round_up, counts, local))
     hidden = [struct.pack("Q" if assumptions.wide else "I", number) for number in numbers]
-    reserved = _reserved(site.kernel, setting.resident, 0)
+    reserved = _reserved(site.kernel, 0 if variant.strided else setting.resident, 0)
+    if variant.strided:
+        units = site.kernel.engine.device.target.compute_units
+        size = (min(size[0], units * setting.resident * local[0]),)
     guard = assuming.guard_for(site.kernel, assumptions)
     box = Box((0,) * len(size), size, local)
     return Plan(site, entry, [box], (*hidden, reserved), str(setting), guard)
@@ -216,7 +229,12 @@ def _reserved(kernel: "Kernel", resident: int, used: int) -> int:
     return max(share - used - _DRIVERS_SHARE, 1)
 
 
-def _compile(module: "Module", source: Source | None) -> Build:
+def options_for(setting: Setting) -> list[str]:
+    """What a setting's build needs beyond the program's own options, even from a binary."""
+    return [f"{_REGISTERS}=255"] if setting.variant and setting.variant.roomy else []
+
+
+def _compile(module: "Module", source: Source | None, options: Sequence[str] = ()) -> Build:
     if source is None:
         raise CompileError("The kernel cannot be rewritten in this way.")
-    return module.compile(source)
+    return module.compile(source, options)

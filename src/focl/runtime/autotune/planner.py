@@ -3,7 +3,6 @@
 A short script should not even pay for importing it.
 """
 
-import os
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -94,7 +93,7 @@ class TuningPlanner:
             return False
         self._unstored = size_class
         key = store_key(module, self._kernel.name, size_class, None)
-        return os.access(shelf_in(module.config.cache_dir).path_of(key), os.R_OK)
+        return shelf_in(module.config.cache_dir).has(key)
 
 
 def needs_mask(call: Call) -> bool:

@@ -12,7 +12,7 @@ from focl.errors import Error, OutOfMemoryError, WaitTimeoutError
 from focl.runtime import background
 from focl.runtime.autotune.assumptions import guard_for
 from focl.runtime.autotune.comparing import Comparer, Outcome
-from focl.runtime.autotune.families import Family, variant_plan
+from focl.runtime.autotune.families import Family, options_for, variant_plan
 from focl.runtime.autotune.padding import admits
 from focl.runtime.autotune.scratch import scratch_copy
 from focl.runtime.kernels.entry import Entry
@@ -89,7 +89,8 @@ class Workshop:
             built = None
             try:
                 if binary:
-                    build = Build(kernel.engine.context, binary, kernel.module.recipe.options)
+                    options = [*kernel.module.recipe.options, *options_for(setting)]
+                    build = Build(kernel.engine.context, binary, options)
                 else:
                     build = self.family.build(setting, self.assumptions)
                 built = Built(build, Entry(build.kernel(kernel.name), kernel.parameters))

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from types import CodeType
 from typing import TYPE_CHECKING, Any, Protocol
 
+import numpy as np
+
 from focl.driver.native import NULL
 from focl.errors import ArgumentError
 from focl.runtime.kernels.parameters import MISSING, Number, Parameter, Pointer
@@ -20,6 +22,8 @@ from focl.runtime.packing import BOUNDS
 if TYPE_CHECKING:
     from focl.runtime.kernels.kernel import Kernel
     from focl.runtime.kernels.site import Site
+
+_INTEGERS = frozenset([np.int32, np.int64, np.uint32, np.uint64])
 
 _TEMPLATE = """
 def launcher_for(site):
@@ -70,6 +74,8 @@ def generate(kernel: "Kernel") -> Callable[["Site"], Launcher]:
         "Array": Array,
         "MISSING": MISSING,
         "NULL": NULL,
+        "near_int": _INTEGERS,
+        "near_float": _INTEGERS | {int, np.float32, np.float64},
     }
     namespace |= {f"parameter{index}": each for index, each in enumerate(kernel.parameters)}
     exec(_compiled(_text(kernel)), namespace)
@@ -117,9 +123,11 @@ def _conversion(index: int, parameter: Parameter) -> str:
         dtype = parameter.slot.ctype.dtype
         low, high = BOUNDS[dtype]
         kind = "float" if dtype.kind == "f" else "int"
-        return (
-            f"if not (type({value}) is {kind} and {low} <= {value} <= {high}): {value} = {general}"
-        )
+        usual = f"type({value}) is {kind} and {low} <= {value} <= {high}"
+        # NumPy's scalars, and whole numbers for floats, are common enough to spare the call too.
+        number = f"({value} if type({value}) is int else {kind}({value}))"
+        near = f"type({value}) in near_{kind} and {low} <= {number} <= {high}"
+        return f"if not ({usual}): {value} = {kind}({value}) if {near} else {general}"
     if isinstance(parameter, Pointer):
         usual = " and ".join(_usual_array(value, f"parameter{index}", parameter))
         return f"{value} = {value}.region if {usual} else {general}"

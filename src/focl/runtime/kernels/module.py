@@ -93,13 +93,13 @@ class Module:
         except BaseException as error:
             building.set_exception(error)
 
-    def compile(self, source: Source, *, original: bool = False) -> Build:
-        """Build this program, or a rewrite of it, with its options. Safe on any thread."""
+    def compile(self, source: Source, more: Sequence[str] = (), *, original: bool = False) -> Build:
+        """Build this program, or a rewrite of it, with `more` options. Safe on any thread."""
         if self.config.dump_dir:
             dumps.dump(source, self.config.dump_dir)
         started = perf_counter()
         try:
-            options = self.recipe.options if original else [*self.recipe.options, "-w"]
+            options = self.recipe.options if original else [*self.recipe.options, *more, "-w"]
             build = Build(self.engine.context, source.text, options, described=original)
         except CompileError as error:
             log = explain(error.log, source)

@@ -48,8 +48,10 @@ class Stager:
     def queue(self) -> context.RawQueue:
         return self._engine.context.queue()
 
-    def suits(self, host: HostArray) -> bool:
-        if not self.enabled or host.nbytes < self.smallest or context.is_pinned(host):
+    def suits(self, host: HostArray, *, awaited: bool) -> bool:
+        """The driver's own copy would hold up a caller who has other things to do."""
+        smallest = self.smallest if awaited else self.smallest // 2
+        if not self.enabled or host.nbytes < smallest or context.is_pinned(host):
             return False
         self.patience -= host.nbytes
         return self.patience <= 0

@@ -48,7 +48,8 @@ def start(command: Command, region: Region, host: HostArray) -> Fence:
     uploading = command.kind == "write"
     accesses = ((region, uploading), (_host_region(stream, host), not uploading))
     with engine.lock:
-        if engine.stager.suits(host) or (uploading and _would_be_read_early(stream, host)):
+        staged = engine.stager.suits(host, awaited=False)
+        if staged or (uploading and _would_be_read_early(stream, host)):
             stream.follow([_stage(command, accesses, host, [stream.fence]).gate])
             return stream.mark()
         return _enqueue(stream, command, accesses, host)
@@ -59,7 +60,7 @@ def _move(stream: Stream, kind: Kind, name: str, region: Region, host: HostArray
     engine = stream.engine
     uploading = kind == "write"
     accesses = ((region, uploading),)
-    staged = region.nbytes >= engine.stager.smallest and engine.stager.suits(host)
+    staged = region.nbytes >= engine.stager.smallest and engine.stager.suits(host, awaited=True)
     in_line = not (staged or stream.out_of_order or stream.conflicts(accesses))
     if in_line and not engine.timings.observers:
         make_step = native.write if uploading else native.read
