@@ -52,7 +52,7 @@ Step: TypeAlias = Callable[..., int]
 """One enqueue: `step(queue, wait_count, waits, event_out, *arguments)` returns a status."""
 
 _EVENT_OUT, _STATUS_OUT = ffi.typeof("event[1]"), ffi.typeof("int[1]")
-_SIZES = ffi.typeof("size_t[3]")
+_SIZES, _HANDLE = ffi.typeof("size_t[3]"), ffi.typeof("handle")
 _EXECUTION_STATUS = int(cl.event_info.COMMAND_EXECUTION_STATUS)
 _CONTENT_UNDEFINED = int(cl.mem_migration_flags.CONTENT_UNDEFINED)
 _QUEUED, _SUBMIT, _START, _END = range(cl.profiling_info.QUEUED, cl.profiling_info.END + 1)
@@ -75,6 +75,10 @@ def enqueue(
     if status := step(queue, len(waits), waits or NULL, out, *arguments):
         raise failure(status, operation)
     return ffi.gc(out[0], lib.clReleaseEvent)
+
+
+def address_of(host: Any) -> int:
+    return int(ffi.cast(_HANDLE, ffi.from_buffer(host)))
 
 
 def read(buffer: int, offset: int, host: Any, *, blocking: bool = False) -> Step:
@@ -178,7 +182,7 @@ def from_pyopencl(event: cl.Event) -> EventHandle:
 
 
 def to_pyopencl(event: EventHandle) -> cl.Event:
-    return cl.Event.from_int_ptr(int(ffi.cast("handle", event)))
+    return cl.Event.from_int_ptr(int(ffi.cast(_HANDLE, event)))
 
 
 def handle_bytes(handle: int) -> bytes:

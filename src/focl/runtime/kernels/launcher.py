@@ -1,8 +1,8 @@
 """The function behind `kernel[size]`, generated from the kernel's signature.
 
-Its fast path repeats the site's last plan, and enqueues directly. It applies when the planner has
-given credit, and every array is already on record at the queue's open fence, which leaves
-`Stream.submit` nothing to do. Everything else goes to `Site.dispatch`.
+While the planner has given credit, it repeats the site's last plan. Its fast path enqueues
+directly, because every array is already on record at the queue's open fence, which leaves
+`Stream.submit` nothing to do. Other arrays go to `Site.repeat`, and all else to `Site.dispatch`.
 """
 
 import functools
@@ -35,21 +35,24 @@ def launcher_for(site):
         {conversions}
         stream = current.stream
         with engine.lock:
-            fence = stream.fence
             if (
                 site.credit
                 and (local is site.local or site.has_local(local))
-                {conditions}
+                and {has_room}
                 and ((plan := site.plan).guard is None or plan.guard({values}))
             ):
-                site.credit -= 1
-                stream.busy = True
-                if site.readers:
-                    return site.repeat_timed(stream, ({values}))
-                for step in plan.steps:
-                    if status := step(stream.handle, 0, NULL, NULL, {values}):
-                        raise site.failure(status)
-                return
+                fence = stream.fence
+                if {on_record}:
+                    site.credit -= 1
+                    stream.busy = True
+                    if site.readers:
+                        return site.repeat_timed(stream, ({values}))
+                    for step in plan.steps:
+                        if status := step(stream.handle, 0, NULL, NULL, {values}):
+                            raise site.failure(status)
+                    return
+                if site.repeat(stream, ({values})):
+                    return
         site.dispatch(stream, ({values}), local)
     return launch
 """
@@ -87,12 +90,14 @@ def _text(kernel: "Kernel") -> str:
     """Arguments are numbered, so that no parameter's name can clash with the template's."""
     parameters = list(enumerate(kernel.parameters))
     positional = "".join(f"value{index}=MISSING, " for index, _ in parameters)
+    local_bytes = " + ".join(f"value{index}" for index in kernel.local_pointers)
     return _TEMPLATE.format(
         positional=positional and f"{positional}/,",
         values="".join(f"value{index}, " for index, _ in parameters),
         by_name="\n            ".join(_by_name(*each) for each in parameters),
         conversions="\n        ".join(_conversion(*each) for each in parameters),
-        conditions=" ".join(f"and ({condition})" for condition in _conditions(kernel)),
+        has_room=f"{local_bytes} <= {kernel.local_room}" if local_bytes else True,
+        on_record=" and ".join(_on_record(*each) for each in kernel.accesses) or True,
     )
 
 
@@ -101,14 +106,9 @@ def _compiled(text: str) -> CodeType:
     return compile(text, "<focl launcher>", "exec")
 
 
-def _conditions(kernel: "Kernel") -> Iterator[str]:
-    """What the arguments must satisfy for the fast path."""
-    for index, writes in kernel.accesses:
-        recorded_at = "written_at" if writes else "read_at"
-        yield f"value{index}.{recorded_at} is fence or value{index} is null"
-    if kernel.local_pointers:
-        total = " + ".join(f"value{index}" for index in kernel.local_pointers)
-        yield f"{total} <= {kernel.local_room}"
+def _on_record(index: int, writes: bool) -> str:
+    recorded_at = "written_at" if writes else "read_at"
+    return f"(value{index}.{recorded_at} is fence or value{index} is null)"
 
 
 def _by_name(index: int, parameter: Parameter) -> str:

@@ -79,7 +79,7 @@ class Call(NamedTuple):
         site = self.site
         engine = self.stream.engine
         with engine.lock:
-            self._run(plan.command, plan, self.values, reader)
+            site.run(self.stream, plan.command, plan, self.values, reader)
             site.settle()
             site.launches += 1
             site.plan, site.local, site.stream = plan, self.spelling, self.stream
@@ -89,16 +89,7 @@ class Call(NamedTuple):
 
     def rehearse(self, plan: Plan, values: tuple[Value, ...], reader: Reader | None = None) -> None:
         """Run a plan on other values, unseen by observers."""
-        self._run(plan.command._replace(name=""), plan, values, reader)
-
-    def _run(
-        self, command: Command, plan: Plan, values: tuple[Value, ...], reader: Reader | None
-    ) -> None:
-        accesses = [(values[index], writes) for index, writes in self.site.kernel.accesses]
-        try:
-            self.stream.submit(command, accesses, plan.steps, values, reader)
-        except DeviceError as error:
-            raise _explained(error, command) from None
+        self.site.run(self.stream, plan.command._replace(name=""), plan, values, reader)
 
 
 class Site:
@@ -182,6 +173,38 @@ class Site:
         return (
             type(local) in (int, tuple) and type(self.local) is type(local) and local == self.local
         )
+
+    def run(
+        self,
+        stream: Stream,
+        command: Command,
+        plan: Plan,
+        values: tuple[Value, ...],
+        reader: Reader | None = None,
+    ) -> None:
+        accesses = [(values[index], writes) for index, writes in self.kernel.accesses]
+        try:
+            stream.submit(command, accesses, plan.steps, values, reader)
+        except DeviceError as error:
+            raise _explained(error, command) from None
+
+    def repeat(self, stream: Stream, values: tuple[Value, ...]) -> bool:
+        """Launch on credit with arrays that need ordering, if they need nothing else."""
+        engine = stream.engine
+        if engine.timings.observers or stream.backlog >= WINDOW:
+            return False
+        for index in self.kernel.memory_parameters:
+            region = values[index]
+            allocation = region.allocation
+            is_whole = region.aligned and not allocation.sliced
+            if not (is_whole and allocation.block and allocation.engine is engine):
+                return False
+        self.run(stream, self.plan.command, self.plan, values)
+        # The stream has counted this one, so `settle` must not.
+        self.credit -= 1
+        self.granted -= 1
+        self.launches += 1
+        return True
 
     def repeat_timed(self, stream: Stream, values: tuple[Value, ...]) -> None:
         """A launch on credit under a full profile. It is counted with the rest, at `settle`."""

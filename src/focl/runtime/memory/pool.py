@@ -128,7 +128,7 @@ class Pool:
         if spare := self._spare.get(capacity):
             stream = self._engine.current.stream
             for _ in range(min(len(spare), _BLOCKS_TRIED)):
-                if _is_free_for(spare[-1], stream):
+                if _hand_over(spare[-1], stream):
                     self.cached -= capacity
                     return spare.pop()
                 spare.rotate()
@@ -209,11 +209,16 @@ class Pool:
         return f"{message} Free some arrays, or work in smaller parts."
 
 
-def _is_free_for(block: Block, stream: Stream) -> bool:
-    """Whether work on `stream` could use the block without waiting for another queue."""
-    for _, _, _, fence in block.hazards.accesses:
-        if (fence.stream is not stream or stream.out_of_order) and not fence.is_reached():
+def _hand_over(block: Block, stream: Stream) -> bool:
+    """Forget other queues' use of a block, unless `stream` would have to wait for it."""
+    own = []
+    for access in block.hazards.accesses:
+        fence = access[-1]
+        if fence.stream is stream and not stream.out_of_order:
+            own.append(access)
+        elif not fence.is_reached():
             return False
+    block.hazards.accesses = own
     return True
 
 

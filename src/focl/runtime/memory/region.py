@@ -126,13 +126,13 @@ class Region:
                 self.pointer, self.aligned = block.pointer, block.aligned
 
     def conflicts(self, writes: bool) -> list[Fence]:
-        block = self.block
+        block = self.allocation.block or self.block  # The property only raises.
         found = block.hazards.conflicts(self.start, self.start + self.nbytes, writes)
         return found + [guest.fence for guest in block.guests] if block.guests else found
 
     def record(self, writes: bool, fence: Fence) -> Collection["Stream"]:
         """Put an access on record, and return the guests that must wait for it."""
-        block = self.block
+        block = self.allocation.block or self.block
         if self.nbytes:
             block.hazards.record(self.start, self.start + self.nbytes, writes, fence)
         if self.aligned:
@@ -147,6 +147,6 @@ class Region:
             self.read_at = self.written_at = None
             if allocation.block and allocation.sliced:
                 # Views would otherwise stay on the launcher's fast path.
-                for access in allocation.block.hazards.accesses:
-                    access.point.close()
+                for *_, fence in allocation.block.hazards.accesses:
+                    fence.close()
             allocation.release()

@@ -46,10 +46,11 @@ def start(command: Command, region: Region, host: HostArray) -> Fence:
     engine = region.allocation.engine
     stream = engine.current.stream
     uploading = command.kind == "write"
-    accesses = ((region, uploading), (_host_region(stream, host), not uploading))
+    on_host = _host_region(stream, host)
+    accesses = ((region, uploading), (on_host, not uploading))
     with engine.lock:
         staged = engine.stager.suits(host, awaited=False)
-        if staged or (uploading and _would_be_read_early(stream, host)):
+        if staged or (uploading and _would_be_read_early(on_host, host)):
             stream.follow([_stage(command, accesses, host, [stream.fence]).gate])
             return stream.mark()
         return _enqueue(stream, command, accesses, host)
@@ -114,13 +115,12 @@ def _stage(command: Command, accesses: Accesses, host: HostArray, turn: list[Fen
 
 
 def _host_region(stream: Stream, host: HostArray) -> Region:
-    return Region(stream.engine.host_memory, host.ctypes.data, host.nbytes)
+    return Region(stream.engine.host_memory, native.address_of(host), host.nbytes)
 
 
-def _would_be_read_early(stream: Stream, host: HostArray) -> bool:
+def _would_be_read_early(on_host: Region, host: HostArray) -> bool:
     """NVIDIA's driver may copy ordinary memory at the enqueue, before a download has filled it."""
-    downloads = _host_region(stream, host).conflicts(writes=False)
-    pending = not all(fence.is_reached() for fence in downloads)
+    pending = not all(map(Fence.is_reached, on_host.conflicts(writes=False)))
     return pending and not context.is_pinned(host)
 
 

@@ -1,6 +1,6 @@
 """Events as users see them."""
 
-import weakref
+import sys
 from collections.abc import Iterable, Sequence
 
 from focl.driver import context, native
@@ -44,7 +44,12 @@ class UserEvent(Event):
         super().__init__(gate)
         self._gate = gate
         self._reason: str | None = None
-        weakref.finalize(self, _dropped, gate).atexit = False
+
+    def __del__(self) -> None:
+        gate = self._gate
+        if not (sys.is_finalizing() or gate.stream.engine.forked or gate.is_open):
+            reason = "A user event was dropped unfinished: keep it, and call complete()."
+            gate.open(_unreliable(reason))
 
     def complete(self) -> None:
         self._finish(None)
@@ -64,11 +69,6 @@ class UserEvent(Event):
         if self._reason:
             self._gate.failure = None
             raise _unreliable(self._reason)
-
-
-def _dropped(gate: Gate) -> None:
-    if not gate.stream.engine.forked and not gate.is_open:
-        gate.open(_unreliable("A user event was dropped unfinished: keep it, and call complete()."))
 
 
 def _unreliable(reason: str) -> DeviceError:

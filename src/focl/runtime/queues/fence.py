@@ -26,6 +26,11 @@ class Fence:
         self.awaited_by: set[Stream] = set()
         """Streams that have waited for this point. If in order, they need not wait again."""
 
+    @property
+    def gated(self) -> bool:
+        """Whether a gate may hold this point up."""
+        return bool(self.stream.gates)
+
     def close(self) -> native.EventHandle | None:
         """Let no more commands join. Returns the event, or None if they are known to be done."""
         stream = self.stream
@@ -66,6 +71,10 @@ class Gate(Fence):
         self._opened = False
         self.failure: BaseException | None = None
         """What the next wait behind this gate is to raise."""
+
+    @property
+    def gated(self) -> bool:
+        return True
 
     @property
     def is_open(self) -> bool:

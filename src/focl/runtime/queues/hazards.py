@@ -1,6 +1,6 @@
 """Who last read and wrote which bytes of one block of memory. Knows no driver."""
 
-from typing import Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Generic, Protocol, Self, TypeVar
 
 CROWDED = 128
 
@@ -20,11 +20,8 @@ class Point(Protocol):
 P = TypeVar("P", bound=Point)
 
 
-class Access(NamedTuple, Generic[P]):
-    start: int
-    stop: int
-    writes: bool
-    point: P
+Access = tuple[int, int, bool, P]
+"""A range's start and stop, whether it was written, and when. Plain tuples are quickest to make."""
 
 
 class Hazards(Generic[P]):
@@ -35,30 +32,31 @@ class Hazards(Generic[P]):
 
     def conflicts(self, start: int, stop: int, writes: bool) -> list[P]:
         """The points that a new access must wait for."""
-        return [
-            old.point
-            for old in self.accesses
-            if (writes or old.writes) and old.start < stop and start < old.stop
-        ]
+        found = []
+        for first, last, wrote, point in self.accesses:
+            if (writes or wrote) and first < stop and start < last:
+                found.append(point)
+        return found
 
     def record(self, start: int, stop: int, writes: bool, point: P) -> None:
         """Add an access that waited for its conflicts, and forget those that it stands in for."""
         kept = []
         for old in self.accesses:
-            if old.point is point and old.writes and old.start <= start and stop <= old.stop:
+            first, last, wrote, earlier = old
+            if earlier is point and wrote and first <= start and stop <= last:
                 return
-            covered = start <= old.start and old.stop <= stop
-            if not (covered and (writes or (not old.writes and point.follows(old.point)))):
+            covered = start <= first and last <= stop
+            if not (covered and (writes or (not wrote and point.follows(earlier)))):
                 kept.append(old)
         self.accesses = kept
         if kept and len(kept) % CROWDED == 0:
             self.forget_reached()
             if len(self.accesses) > CROWDED // 2:
                 self._merge()
-        self.accesses.append(Access(start, stop, writes, point))
+        self.accesses.append((start, stop, writes, point))
 
     def forget_reached(self) -> None:
-        self.accesses = [old for old in self.accesses if not old.point.is_reached()]
+        self.accesses = [old for old in self.accesses if not old[-1].is_reached()]
 
     def _merge(self) -> None:
         """Trade precision for a short list: one range per queue and kind of access."""
@@ -66,7 +64,7 @@ class Hazards(Generic[P]):
         for start, stop, writes, point in self.accesses:
             key = (point.latest(), writes)
             if hull := hulls.get(key):
-                start, stop = min(start, hull.start), max(stop, hull.stop)
+                start, stop = min(start, hull[0]), max(stop, hull[1])
                 point = point.latest()
-            hulls[key] = Access(start, stop, writes, point)
+            hulls[key] = (start, stop, writes, point)
         self.accesses = list(hulls.values())

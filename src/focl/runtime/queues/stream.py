@@ -154,10 +154,15 @@ class Stream(Channel):
 
     def _depend_on(self, fences: Collection[Fence]) -> list[EventHandle]:
         """The events for the next command to wait for."""
-        events = [event for fence in fences if (event := fence.close()) is not None]
-        self.inherit_gates(fences)
+        events = []
         for fence in fences:
+            if fence.gated:
+                self.inherit_gates([fence])
+            elif fence.event is not None and native.is_complete(fence.event):
+                continue
             self.waiter.expect_work_of(fence.stream.waiter)
+            if (event := fence.close()) is not None:
+                events.append(event)
         if events:
             self.engine.expect_handovers()
         return events
