@@ -38,10 +38,8 @@ class Shelf:
             yield file
 
     def keep_latest(self, count: int) -> None:
-        files = self.files()
-        if len(files) > count:
-            files.sort(key=lambda path: path.stat().st_mtime)
-            for path in files[:-count]:
+        if len(os.listdir(self.folder)) > count:  # noqa: PTH208 (paths are slow to make)
+            for path in sorted(self.files(), key=lambda path: path.stat().st_mtime)[:-count]:
                 path.unlink(missing_ok=True)
 
     def clear(self) -> int:

@@ -7,7 +7,7 @@ time is credited to the launch that it belongs to, however late it arrives.
 import random
 import statistics
 from collections import deque
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from enum import Enum, StrEnum, auto
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
@@ -169,16 +169,16 @@ class Policy(Generic[S]):
             most = min(most, _SAMPLE_SECONDS / seconds)
         return int(most * self._random.uniform(0.5, 1))
 
-    def _plan_round(self, prepare: Callable[[S], Readiness], owed: Container[S]) -> None:
+    def _plan_round(self, prepare: Callable[[S], Readiness], owed: Sequence[S]) -> None:
         waiting = False
-        for setting in self._candidates():
+        for setting in owed or self._candidates():
             trial = self._trials.setdefault(setting, Trial(self._limits))
-            is_due = trial.wants_round and (self._budget.affords() or setting in owed)
+            is_due = trial.wants_round and (bool(owed) or self._budget.affords())
             readiness = prepare(setting) if is_due else Readiness.PENDING
             if readiness is Readiness.READY:
                 self._start_round(setting, trial)
                 return
-            if readiness is Readiness.SAVING and not owed:
+            if readiness is Readiness.SAVING:
                 return
             self._saving &= not is_due
             if readiness is Readiness.DROPPED:

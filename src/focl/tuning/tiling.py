@@ -1,5 +1,6 @@
 """Launch sizes: their classes, and covering one with work-groups that need not divide it."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -89,6 +90,7 @@ def is_awkward(size: Shape, target: Target) -> bool:
     return items > _COMMON_ITEMS and group < 2 * _SMALLEST_GOOD_GROUP
 
 
+@functools.lru_cache(16)  # Kernels tend to share their sizes.
 def _dividing_group(size: Shape) -> int:
     group = 1
     for extent in size:

@@ -39,6 +39,8 @@ class Family(Protocol):
     tolerance: float
     identity: object
     """What a stored winner depends on, beyond the program, the device and the size."""
+    notes: list[bool]
+    """What it has worked out about the kernel, which a later run is given back."""
 
     def directions(self, best: Setting) -> Iterable[Sequence[Setting]]: ...
 
@@ -71,6 +73,7 @@ class Automatic:
         self._kernel = kernel
         self._size = size
         self._target = kernel.engine.device.target
+        self.notes: list[bool] = []
         facts = kernel.facts
         # Neither a race nor a printed line can be compared on scratch copies.
         self._rewritable = not facts.interacts and not facts.prints
@@ -79,12 +82,15 @@ class Automatic:
     def levers(self) -> Levers:
         kernel, rewritable = self._kernel, self._rewritable
         subject = (kernel.module.analysis, kernel.name)
+        if len(self.notes) != 2:
+            self.notes = [variants.can_interleave(*subject), variants.has_rows(*subject)]
+        interleave, rows = self.notes
         return Levers(
             split=kernel.facts.splittable,
             rewrite=rewritable,
-            interleave=rewritable and variants.can_interleave(*subject),
+            interleave=rewritable and interleave,
             loops=kernel.facts.loops,
-            rows=rewritable and variants.has_rows(*subject),
+            rows=rewritable and rows,
             registers=self._may_set_registers,
         )
 
@@ -174,6 +180,7 @@ class Declared:
         self._space = space
         self.plain = space.first()
         self.tolerance = space.tolerance
+        self.notes: list[bool] = []
         self.identity: object = (space.settings, space.tolerance)
 
     def directions(self, best: Setting) -> Iterable[Sequence[Setting]]:

@@ -50,6 +50,7 @@ class Ledger:
             progress = _progress(winner)
             assumptions = self._assumptions(winner.choice["assumptions"])
             matched = tuple(map(Setting.from_record, winner.choice["matched"]))
+            self._family.notes = [*map(bool, winner.choice.get("notes", ()))]
         except (ValueError, TypeError, KeyError, OverflowError):
             return None
         # The plain setting needs no look at the kernel, which would slow a first launch.
@@ -78,6 +79,7 @@ class Ledger:
             "assumptions": finding.assumptions._asdict(),
             "matched": [setting.record() for setting in finding.matched],
             "evidence": [(setting.record(), rounds) for setting, rounds in progress.evidence],
+            "notes": self._family.notes,
             "launches": progress.launches,
             "balance": progress.balance,
             "verdicts": [(setting.record(), verdict) for setting, verdict in progress.verdicts],

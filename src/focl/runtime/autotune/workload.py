@@ -71,9 +71,11 @@ class Workload:
         self._misfits = self._last_misfit = self._restarts = 0
         self._hints: list[Setting] = []
         self._stored = (family.plain, False)
-        self._due = 0.0
+        self._due = limits.notable_seconds
         self._rounds_stored = 0
-        if finding := self._ledger.read():
+        finding = self._ledger.read()
+        self._is_notable = finding is not None
+        if finding:
             self._resume(call, finding)
 
     def launch(self, call: Call) -> None:
@@ -206,9 +208,11 @@ class Workload:
         # A run may end at any moment, and a short one cannot spare a single round.
         has_news = ran >= self._due or self._rounds_stored < policy.rounds <= _ROUNDS_STORED
         is_known = standing == self._stored and (standing[1] or not has_news)
-        if is_known or ran < self.limits.notable_seconds:
+        self._is_notable |= ran >= self._due
+        if is_known or not self._is_notable:
             return
-        self._stored, self._due, self._rounds_stored = standing, 1.5 * ran, policy.rounds
+        self._stored, self._rounds_stored = standing, policy.rounds
+        self._due = max(self._due, 1.5 * ran)
         progress = policy.progress._replace(seconds=policy.seconds / self._items)
         if workshop.inconclusive:
             progress = progress._replace(settled=False, verdicts=())
