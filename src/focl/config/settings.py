@@ -65,14 +65,15 @@ class Config:
 
 
 _PARSERS = {name: kind.__metadata__[0] for name, kind in Config.__annotations__.items()}
+_VARIABLES = {name: f"FOCL_{name.upper()}" for name in _PARSERS}
 _overrides: dict[str, Any] = {}
 
 
 def settings() -> Config:
     """The configuration now: defaults, then the environment, then `configure`."""
     found = {}
-    for name in _PARSERS.keys() - _overrides.keys():
-        if text := os.environ.get(variable := f"FOCL_{name.upper()}"):
+    for name, variable in _VARIABLES.items():
+        if name not in _overrides and (text := os.environ.get(variable)):
             found[name] = _parse(name, text, variable)
     return Config(**found, **_overrides)
 

@@ -86,7 +86,7 @@ class Build:
                 raise refusal from error
             raise CompileError(str(refusal), self._read_log(program) if program else "") from None
         self._program = program
-        self.log = self._read_log(program)
+        self.log = self._read_log(program) if isinstance(code, str) else ""
         self.names = {_POCL_PREFIX.sub("", name): name for name in _kernel_names(program)}
         self._twin = Build(context, padded, options, described=True) if padded else None
 

@@ -4,6 +4,8 @@ import threading
 from collections.abc import Callable
 from functools import partial
 
+_MOMENT = 0.05
+
 
 def start(work: Callable[[], None]) -> bool:
     """Run `work` on a thread that exit waits for, as drivers crash if unloaded while building."""
@@ -12,6 +14,16 @@ def start(work: Callable[[], None]) -> bool:
     except RuntimeError:  # The interpreter is shutting down, or has no thread to spare.
         return False
     return True
+
+
+def start_later(work: Callable[[], None]) -> None:
+    """Like `start`, but leave the interpreter to the program for a moment, or until it ends."""
+
+    def wait_and_work() -> None:
+        threading.main_thread().join(_MOMENT)
+        work()
+
+    start(wait_and_work)
 
 
 class Turnstile:

@@ -62,7 +62,7 @@ class Engine:
         """How many more commands are to close their own fences."""
         self.host_stream = Stream(self, self.context.errands, "host")
         """Where user events and staged transfers belong. They complete in any order."""
-        self.host_stream.out_of_order = True
+        self.host_stream.out_of_order = self.host_stream.busy = True
         self.queues = Roster(self, default)
         self.current: _Current = _Current(self.queues.default)
 

@@ -46,7 +46,7 @@ class Source(NamedTuple):
 
     def prefixed(self, text: str) -> "Source":
         """This source preceded by generated text."""
-        return generated(text).extended(self)._replace(name=self.name)
+        return generated(text).extended(self)._replace(name=self.name) if text else self
 
 
 def generated(text: str) -> Source:

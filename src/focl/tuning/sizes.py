@@ -61,6 +61,8 @@ def resolve(
     declared: Mapping[str, int | str], target: Target, program: str, *overrides: Overrides | None
 ) -> Sizes:
     """Give each declared size its value. A name outranks a class, and later overrides win."""
+    if not declared and not any(overrides):
+        return Sizes({}, {})
     classes = {name: _class_of(name, declaration) for name, declaration in declared.items()}
     chosen: dict[str, int] = {}
     for override in filter(None, overrides):

@@ -35,7 +35,6 @@ class Kernel:
         self.facts = module.analysis.facts(name)
         slots = module.signatures[name]
         self.parameters = [parameter_for(engine, name, *each) for each in enumerate(slots)]
-        self.signature = f"{name}({', '.join(map(str, slots))})"
         self.entry: Entry = Entry(module.build.kernel(name), self.parameters)
         self.required_group = self.entry.kernel.required_group
         self.memory_parameters = self._of_kind(MemoryParameter)
@@ -50,6 +49,10 @@ class Kernel:
         self._launcher_for = launcher.generate(self)
         self._launchers: dict[Any, Launcher] = {}
         self._cached_range = functools.lru_cache(_SIZES_KEPT)(self._bind_range)
+
+    @property
+    def signature(self) -> str:
+        return f"{self.name}({', '.join(str(each.slot) for each in self.parameters)})"
 
     def _of_kind(self, kind: type[Kind]) -> dict[int, Kind]:
         return {i: each for i, each in enumerate(self.parameters) if isinstance(each, kind)}

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from focl.runtime.kernels.kernel import Kernel
     from focl.runtime.kernels.site import Site
 
-_INTEGERS = frozenset([np.int32, np.int64, np.uint32, np.uint64])
+_NEAR_INT = {np.int32, np.int64, np.uint32, np.uint64}
+_NEAR_FLOAT = {*_NEAR_INT, int, np.float32, np.float64}
 
 _TEMPLATE = """
 def launcher_for(site):
@@ -77,8 +78,8 @@ def generate(kernel: "Kernel") -> Callable[["Site"], Launcher]:
         "Array": Array,
         "MISSING": MISSING,
         "NULL": NULL,
-        "near_int": _INTEGERS,
-        "near_float": _INTEGERS | {int, np.float32, np.float64},
+        "near_int": _NEAR_INT,
+        "near_float": _NEAR_FLOAT,
     }
     namespace |= {f"parameter{index}": each for index, each in enumerate(kernel.parameters)}
     exec(_compiled(_text(kernel)), namespace)

@@ -57,7 +57,11 @@ class Parameter:
         self.engine = engine
         self.slot = slot
         self.name = slot.declaration.name
-        self.subject = f"{kernel}: argument {index + 1} ({slot})"
+        self._place = kernel, index + 1
+
+    @property
+    def subject(self) -> str:
+        return "{}: argument {} ({})".format(*self._place, self.slot)
 
     def convert(self, argument: Any) -> Value:
         if argument is MISSING:
@@ -173,7 +177,9 @@ class Pointer(MemoryParameter):
         """Returns whether the dtype alone decided, and not the shape as well."""
         ctype, given = self.slot.ctype, array.dtype
         wanted = ctype.dtype
-        if not wanted.itemsize or not (difference := layout_difference(given, wanted)):
+        if given is wanted or not wanted.itemsize:
+            return True
+        if not (difference := layout_difference(given, wanted)):
             return True
         if wanted.names:
             raise MismatchError(
@@ -208,7 +214,8 @@ class Pointer(MemoryParameter):
 
 def is_object(declaration: Declaration) -> bool:
     """Whether the parameter is an image or a sampler, which have no layout."""
-    return bool(re.search(r"\b(sampler|image\dd\w*)_t$", declaration.type_name))
+    name = declaration.type_name
+    return name.endswith("_t") and bool(re.search(r"\b(sampler|image\dd\w*)_t$", name))
 
 
 def parameter_for(engine: "Engine", kernel: str, index: int, slot: Slot) -> Parameter:

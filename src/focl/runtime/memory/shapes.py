@@ -14,6 +14,12 @@ ShapeLike = SupportsIndex | Sequence[SupportsIndex]
 def as_shape(spelling: Any, *, smallest: int = 0) -> Shape:
     if type(spelling) is int and spelling >= 0:
         return (spelling,)
+    if type(spelling) is tuple:
+        for extent in spelling:
+            if type(extent) is not int or extent < 0:
+                break
+        else:
+            return spelling
     try:
         shape = tuple(map(operator.index, spelling if hasattr(spelling, "__len__") else [spelling]))
     except TypeError:

@@ -88,7 +88,7 @@ def _enqueue(stream: Stream, command: Command, accesses: Accesses, host: HostArr
         step = make_step(region.block.handle, region.start, host)
         stream.loans.undated.append(host)  # An error may come after the enqueue.
         fence = stream.submit(command, accesses, (step,), needs_event=True)
-        stream.loans.date_last(fence.event)
+        stream.loans.date_last(fence.event, region.nbytes)
         return fence
 
 

@@ -117,7 +117,7 @@ class Channel:
             if self.busy is token:
                 self.busy = self.shared
                 self.backlog = 0
-                self.loans.undated.clear()
+                self.loans.end_all()
                 if self._twin_is_idle:
                     self._use_twin()
 

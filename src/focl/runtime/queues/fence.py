@@ -42,7 +42,8 @@ class Fence:
 
     def is_reached(self) -> bool:
         """Closes the fence, as there is no other way to ask."""
-        if (event := self.close()) is not None and native.is_complete(event):
+        event = self.close()
+        if event is not None and (not self.stream.busy or native.is_complete(event)):
             self.event = None
         return self.event is None
 

@@ -6,6 +6,11 @@ from collections.abc import Collection
 
 from focl.driver import context, native
 from focl.driver.native import EventHandle
+from focl.units import MiB
+
+# Asking the driver costs microseconds, so a few small loans are left to the next wait.
+_WORTH_ASKING = 4 * MiB
+_MOST_UNASKED = 32
 
 
 class Loans:
@@ -24,10 +29,16 @@ class Loans:
         self.undated = []
         self.end_finished()
 
-    def date_last(self, event: EventHandle) -> None:
+    def date_last(self, event: EventHandle, nbytes: int) -> None:
         self.dated.append((event, self.undated[-1]))
         self.undated.pop()
-        self.end_finished()
+        if nbytes * len(self.dated) > _WORTH_ASKING or len(self.dated) > _MOST_UNASKED:
+            self.end_finished()
+
+    def end_all(self) -> None:
+        """For a queue that is idle."""
+        self.undated.clear()
+        self.dated.clear()
 
     def end_finished(self) -> None:
         while self.dated and not native.is_pending(self.dated[0][0]):
