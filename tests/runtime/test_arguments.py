@@ -134,6 +134,28 @@ def test_mistakes_in_a_call_that_has_worked(dev, prog):
             prog.saxpy[4](*arguments, **named)
 
 
+def test_shapes_sizes_and_numpy_scalars_are_checked_in_a_call_that_has_worked(dev):
+    source = """kernel void k(uchar n, float a, constant float *c, global float4 *y) {
+        y[0] += n * a * c[0];
+    }"""
+    k, c, y = dev.compile(source).k[1], dev.full(1, 1), dev.zeros((2, 4))
+    for n, a in [(1, 1.0), (np.int64(2), np.float64(0.5)), (np.uint32(1), np.int32(1)), (1, 1)]:
+        k(n, a, c, y)
+    too_large = dev.empty(dev.info.constant_memory // 4 + 1)
+    mistakes = {
+        "rows of 4": (1, 1.0, c, dev.zeros((4, 2))),
+        "constant memory": (1, 1.0, too_large, y),
+        "fits uint8": (np.int64(256), 1.0, c, y),
+        "needs an integer": (np.float64(1), 1.0, c, y),
+        "fits float32": (1, np.float64(1e300), c, y),
+        "beyond 1e308": (1, 10**400, c, y),
+    }
+    for message, arguments in mistakes.items():
+        with pytest.raises(focl.ArgumentError, match=message):
+            k(*arguments)
+    assert y.numpy().tolist() == [[4] * 4, [0] * 4]
+
+
 def test_read_only_follows_what_the_kernel_does(dev, prog):
     x, out = dev.array([3], "int32", access="r"), dev.zeros(1, "int32", access="w")
     prog.honest[1](x, out)

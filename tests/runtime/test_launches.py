@@ -119,6 +119,36 @@ def test_one_kernel_from_many_threads(dev, prog, own_queue):
     assert set(shared.numpy().tolist()) == {50 * 28}
 
 
+def test_a_launch_on_credit_still_orders_and_checks_new_arrays(dev, fresh):
+    add = dev.compile("kernel void k(global const int *x, global int *y) { *y += *x; }").k[1]
+    total, one = dev.zeros(1, "int32"), dev.full(1, 1, "int32")
+    add(one, total)
+    queue, late = dev.queue(), dev.zeros(1, "int32")
+    queue.wait_for(gate := dev.user_event())
+    with queue:
+        late.fill(10)
+    add(late, total)
+    gate.complete()
+    assert total[0] == 11
+
+    add(one, total)
+    with pytest.raises(focl.ArgumentError, match="another device"):
+        add(fresh.zeros(1, "int32"), total)
+    add(one, total)
+    late.free()
+    with pytest.raises(focl.ArgumentError, match="freed"):
+        add(late, total)
+    assert total[0] == 13
+
+
+def test_arguments_keep_arriving_once_the_quick_setter_has_taken_over(dev):
+    add = dev.compile("kernel void k(long value, global long *sum) { *sum += value; }").k[1]
+    total = dev.zeros(1, "int64")
+    for value in range(3000):
+        add(value, total)
+    assert total[0] == sum(range(3000))
+
+
 def test_a_list_given_as_local_may_change(dev, prog):
     out, local = dev.zeros(1, "int32"), [2]
     for local[0] in (2, 4):

@@ -54,5 +54,15 @@ def test_every_reachable_setting_is_allowed_and_can_be_stored(size, target, leve
         reachable = [setting for run in Candidates(size, target, levers)(best) for setting in run]
         best = rng.choice(reachable or [best])
         assert Setting.from_record(json.loads(json.dumps(best.record()))) == best
+        assert levers.registers or not (best.variant and best.variant.roomy)
         assert levers.rewrite or not best.variant
         assert (best.variant and best.variant.looped) or fits(best.local or (), target)
+
+
+def test_a_setting_stored_before_a_lever_existed_opens():
+    variant = {
+        "items": [4], "interleaved": True, "swapped": False, "looped": False, "unrolled": False,
+        "window": 0,
+    }  # fmt: skip
+    record = {"local": [128], "variant": variant, "resident": 1, "sizes": []}
+    assert str(Setting.from_record(record)) == "groups of 128, 4 items side by side, 1 resident"

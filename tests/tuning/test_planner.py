@@ -1,6 +1,7 @@
 """Tuning on a real device. Times are faked, so that the winner is known."""
 
 import csv
+import itertools
 import json
 import threading
 
@@ -8,7 +9,12 @@ import numpy as np
 import pytest
 
 import focl
-from focl.runtime.autotune import families
+from focl.driver import native
+from focl.runtime.autotune import families, workshop
+from focl.runtime.autotune.solitude import Solitude
+from focl.runtime.kernels.planners import plain_plan
+from focl.runtime.kernels.site import Site
+from focl.source import variants
 from focl.source.analysis import analyse
 from focl.source.guards import bounds
 from focl.source.loader import load
@@ -238,6 +244,77 @@ def test_a_short_script_does_not_load_the_tuner(script):
         dev.compile("kernel void k(global int *y) { y[0] = 1; }").k[1](dev.zeros(1, "int32"))
         assert "focl.tuning.policy" not in sys.modules
         """)
+
+
+def test_the_tuner_takes_over_by_running_time_and_not_by_count(dev, monkeypatch, tmp_path):
+    monkeypatch.setenv("FOCL_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("FOCL_TUNE", "1")
+
+    def is_tuned(launches, nanoseconds):
+        monkeypatch.setattr(native, "timestamps", lambda *events: (1, 1, 1, 1 + nanoseconds))
+        add, (x, y) = dev.compile(f"{ADD} // {nanoseconds}").add, arrays(dev)
+        for _ in range(launches):
+            add[N](x, y, 1)
+            dev.sync()
+        assert (y.numpy() == launches * np.arange(N)).all()
+        return bool(add.tunings)
+
+    assert is_tuned(launches=4, nanoseconds=5_000_000)
+    assert is_tuned(launches=300, nanoseconds=50_000)
+    assert not is_tuned(launches=300, nanoseconds=5_000)
+
+
+def test_a_resumed_search_lists_its_candidates_without_parsing(dev, favour, monkeypatch):
+    favour("4 items side by side")
+    add, (x, y) = dev.compile(ADD).add, arrays(dev)
+    add[N].tune(x, y, 2)
+    monkeypatch.setattr(variants, "can_interleave", lambda *_: pytest.fail("it was stored"))
+    again = dev.compile(ADD).add
+    again[N](x, y, 2)
+    (workload,) = again.planner.tuner._workloads.values()
+    assert workload.family.levers.interleave
+
+
+def test_on_a_cpu_a_timed_launch_overlaps_none_of_its_kind(dev, on_cpu, eager):
+    fresh = focl.Device(dev.info)
+    add, queues = fresh.compile(ADD).add, fresh.queue_pool(2)
+    pairs = {queue: arrays(fresh) for queue in queues}
+    solitude, timings = Solitude(), []
+    solitude.streams.update(queue.stream for queue in queues)
+    for queue in [*queues] * 3:
+        with queue, fresh.lock, solitude.on(queue.stream):
+            call = Site(add, (0,), (N,)).call_for((*pairs[queue], 2000), None, {})
+            call.submit(plain_plan(call), reader=timings.append)
+    fresh.sync()
+    spans = sorted((timing.start, timing.end) for timing in timings)
+    assert len(spans) == 6
+    assert all(one[1] <= other[0] for one, other in itertools.pairwise(spans))
+
+
+def test_a_timed_launch_does_not_wait_behind_another_queues_user_event(dev, eager):
+    add, held, free = dev.compile(ADD).add, dev.queue(), dev.queue()
+    (x, y), (_, z) = arrays(dev), arrays(dev)
+    held.wait_for(gate := dev.user_event())
+    for _ in range(40):
+        for queue, out in ((held, y), (free, z)):
+            with queue:
+                add[N](x, out, 1)
+    free.sync(timeout=30)
+    gate.complete()
+    assert (y.numpy() == z.numpy()).all()
+
+
+def test_a_variant_with_more_registers_comes_back_from_the_store_with_them(dev, force, monkeypatch):
+    if not dev.info.is_nvidia:
+        pytest.skip("only NVIDIA's compiler has the option")
+    roomy, (x, y) = Setting((64,), Variant((1,), roomy=True)), arrays(dev)
+    force(roomy, dev.compile(ADD).add, N, x, y, 2)
+    options, build = [], workshop.Build
+    monkeypatch.setattr(workshop, "Build", lambda *all: options.extend(all[2]) or build(*all))
+    add = dev.compile(ADD).add
+    assert variants_run(dev, lambda: add[N](x, y, 2)) == [str(roomy)]
+    assert options == ["-cl-nv-maxrregcount=255"]
+    assert (y.numpy() == 2 * np.arange(N)).all()
 
 
 def test_with_tuning_off_nothing_is_tuned_or_read_from_the_store(dev, force):

@@ -12,6 +12,7 @@ from focl.config.thresholds import Thresholds
 from focl.tuning.budget import Budget
 from focl.tuning.climb import Climb
 from focl.tuning.policy import Policy, Progress, Readiness, State
+from focl.tuning.trials import Verdict
 
 MS = 1e-3
 
@@ -170,6 +171,25 @@ def test_short_runs_add_up_to_a_search():
         simulation.policy.resume(progress)
         progress = simulation.run(40).progress
     assert (progress.best, progress.settled) == (4, True)
+
+
+def test_a_setting_that_was_paid_for_gets_its_trial_even_if_the_search_has_moved_on():
+    limits = Thresholds(budget=0)
+    policy = Policy(0, lambda best: pytest.fail("nothing pays for a list"), limits, Budget(0))
+    policy.resume(Progress(0, seconds=MS, launches=100, balance=-1))
+    for _ in range(20):
+        step = policy.step(lambda setting: Readiness.READY, paid_for=[9])
+        step.report(valley(step.setting, bottom=0))
+    assert dict(policy.progress.verdicts) == {9: Verdict.LOST}
+
+
+def test_the_kernels_of_a_program_spend_each_others_savings_but_no_more():
+    circle = set()
+    rich, poor = Budget(0, circle), Budget(0, circle)
+    rich.earn(1, gain=3)
+    assert poor.affords(1) and not poor.affords(1.1)
+    poor.spend(0.75)
+    assert poor.affords(0.25) and not poor.affords(0.3)
 
 
 def test_a_search_on_request_stops_early():

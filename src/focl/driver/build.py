@@ -86,6 +86,7 @@ class Build:
                 raise refusal from error
             raise CompileError(str(refusal), self._read_log(program) if program else "") from None
         self._program = program
+        self._binary = code if isinstance(code, bytes) else b""
         self.log = self._read_log(program) if isinstance(code, str) else ""
         self.names = {_POCL_PREFIX.sub("", name): name for name in _kernel_names(program)}
         self._twin = Build(context, padded, options, described=True) if padded else None
@@ -96,11 +97,12 @@ class Build:
         return _CHATTER.sub("", log).strip()
 
     def binary(self) -> bytes:
-        with translating("Reading a program's binary"):
-            devices = self._program.get_info(cl.program_info.DEVICES)
-            return bytes(
-                self._program.get_info(cl.program_info.BINARIES)[devices.index(self._device)]
-            )
+        """Asked for only once, because PoCL compiles each kernel again to answer."""
+        if not self._binary:
+            with translating("Reading a program's binary"):
+                place = self._program.get_info(cl.program_info.DEVICES).index(self._device)
+                self._binary = bytes(self._program.get_info(cl.program_info.BINARIES)[place])
+        return self._binary
 
     def declarations(self, name: str) -> tuple[Declaration, ...]:
         kernel = self.kernel(name)

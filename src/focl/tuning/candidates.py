@@ -189,7 +189,7 @@ class Candidates:
         variant = best.variant or Variant(self._ones, looped=True)
         start = best if best.variant else self._usual(variant)
         # Which counts a compiler turns into good vector code is erratic, so each stands alone.
-        for count in (8, 1, 16, 2, 4) if self._levers.loops else (1, 16, 4):
+        for count in (8, 1, 16, 2, 4) if self._levers.loops else (16, 1, 4):
             items = replaced(self._ones, 0, count)
             yield [_with_items(start, variant, items, True)]
             if len(self._size) > 1 and items == variant.items:

@@ -101,6 +101,10 @@ class Policy(Generic[S]):
         return max(ROUND_LENGTH, self._limits.lead_seconds / self.seconds)
 
     @property
+    def decided(self) -> int:
+        return len(self._verdicts)
+
+    @property
     def progress(self) -> Progress[S]:
         figures = (self.best, self.gain, self.seconds, self.state is State.RUN)
         effort = (self._launches, self._budget.balance, tuple(self._verdicts.items()))

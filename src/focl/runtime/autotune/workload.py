@@ -12,6 +12,7 @@ from focl.profiling.records import Timing
 from focl.runtime.autotune.families import Family
 from focl.runtime.autotune.ledger import Finding, Ledger
 from focl.runtime.autotune.pacing import Pacer
+from focl.runtime.autotune.solitude import Solitude
 from focl.runtime.autotune.workshop import Workshop
 from focl.runtime.kernels.site import Call, Plan, Site
 from focl.source.variants import Assumptions
@@ -65,12 +66,13 @@ class Workload:
         self._workshop = self.workshop_for(family.observe(call))
         self._ledger = Ledger(kernel, family, size_class)
         self._pacer = Pacer()
+        self._solitude = Solitude()
         self._history: deque[Trial] = deque(maxlen=HISTORY_KEPT)
         self._began = perf_counter_ns()
         self._launches = self._untimed_until = 0
         self._misfits = self._last_misfit = self._restarts = 0
         self._hints: list[Setting] = []
-        self._stored = (family.plain, False)
+        self._stored = self._standing
         self._due = limits.notable_seconds
         self._rounds_stored = 0
         finding = self._ledger.read()
@@ -84,6 +86,7 @@ class Workload:
         self._workshop.examine(call)
         with call.stream.engine.lock:
             self._count(call.site, coming=1)
+            self._solitude.streams.add(call.stream)
             if not self._workshop.holds_for(*call.values):
                 self._note_misfit(call)
             if self._workshop.blames_constants and not policy.best.variant:
@@ -135,7 +138,7 @@ class Workload:
     def _adopt(self, workshop: Workshop, progress: Progress[Setting]) -> None:
         self._workshop = workshop
         self._policy.resume(progress._replace(seconds=progress.seconds * self._items))
-        self._stored = (progress.best, progress.settled)
+        self._stored = self._standing
 
     def _directions(self, best: Setting) -> Iterator[Sequence[Setting]]:
         yield self._hints
@@ -161,7 +164,8 @@ class Workload:
             if plan := self._plan(call, step.setting):
                 sent = _Sent(step, self._policy.state, plan, call.site, self._launches)
                 self._pacer.sent(sent.number)
-                call.submit(plan, step.untimed, partial(self._read, sent))
+                with self._solitude.on(call.stream):
+                    call.submit(plan, step.untimed, partial(self._read, sent))
         except BaseException:
             self._pacer.arrived(self._launches)
             step.report(math.nan)
@@ -200,14 +204,19 @@ class Workload:
         self._hints = [self._policy.best]
         self._policy.resume(Progress(self.family.plain, balance=self._budget.balance))
 
+    @property
+    def _standing(self) -> tuple[Setting, bool, int, int]:
+        policy = self._policy
+        return policy.best, policy.state is State.RUN, policy.decided, len(self._workshop.matched)
+
     def _store_progress(self) -> None:
-        """Store each win and, ever more rarely, the effort so far, so that short runs add up."""
+        """Store each result and, ever more rarely, the effort so far, so that short runs add up."""
         policy, workshop = self._policy, self._workshop
-        standing = (policy.best, policy.state is State.RUN)
+        standing = self._standing
         ran = self._launches * policy.seconds
         # A run may end at any moment, and a short one cannot spare a single round.
         has_news = ran >= self._due or self._rounds_stored < policy.rounds <= _ROUNDS_STORED
-        is_known = standing == self._stored and (standing[1] or not has_news)
+        is_known = standing == self._stored and (policy.state is State.RUN or not has_news)
         self._is_notable |= ran >= self._due
         if is_known or not self._is_notable:
             return

@@ -182,10 +182,13 @@ class Workshop:
 
     def _price(self, setting: Setting, launch_seconds: float) -> float:
         """What it is expected to cost until its trial can begin."""
-        if self._on_cpu and self.family.code(setting) not in self._built:
-            return _CPU_BUILD_SECONDS
         compares = self.family.claim(setting) not in self.outcomes
-        return self._stall(setting) + compares * _COMPARISON_LAUNCHES * launch_seconds
+        price = self._stall(setting) + compares * _COMPARISON_LAUNCHES * launch_seconds
+        if self._on_cpu:  # PoCL compiles once for the build, and again at the first launch.
+            price += _CPU_BUILD_SECONDS * (
+                compares + (self.family.code(setting) not in self._built)
+            )
+        return price
 
     def _stall(self, setting: Setting) -> float:
         """PoCL compiles each new shape of a built kernel in the queue, and no timing shows it."""
