@@ -7,10 +7,11 @@ types, and launches groups of 256 or 16×16.
 For both sides the clock starts with the inputs in NumPy and the device open, in a process that has
 run a program before. It covers building the program, allocating, uploading, the kernels,
 downloading into a new array, and giving the device's memory back to the driver. What a process
-pays only once is under Start-up. For a cold cache, each run gets source that neither the driver
-nor focl has seen. For a warm one, the example has first been rerun for a while, as a user reruns
-a script: six seconds at the large size on a GPU, ten on a CPU, and one at the small size. Nothing
-calls `tune`.
+pays only once is under Start-up. What focl's threads still build or store when the result is there
+is waited for outside the clock. For a cold cache, each run gets source that neither the driver nor
+focl has seen. For a warm one, the example has first been rerun for a while, as a user reruns a
+script: at the large size for six seconds on a GPU and ten on a CPU, at the small one for one and
+four. Each run compiles anew, and finds only what earlier ones left on disk. Nothing calls `tune`.
 """
 
 import gc
@@ -68,21 +69,24 @@ class Scale(NamedTuple):
     """Its place in the tuples of `SIZES`."""
     warm_up: float
     budget: float
+    cold_budget: float
 
 
-SMALL = Scale("small", 0, warm_up=1, budget=0.5)
-LARGE_ON_CPU = Scale("large", 1, warm_up=10, budget=6)
-LARGE_ON_GPU = Scale("large", 2, warm_up=6, budget=4)
+# A CPU's times vary more, and its builds take longer.
+ON_CPU = Scale("small", 0, 4, 3, 10), Scale("large", 1, 10, 20, 25)
+ON_GPU = Scale("small", 0, 1, 0.7, 3), Scale("large", 2, 6, 4, 2)
 
 
 def rows(dev):
     peer = Peer(dev)
-    large = LARGE_ON_CPU if dev.type == "cpu" else LARGE_ON_GPU
+    _, large = scales = ON_CPU if dev.type == "cpu" else ON_GPU
     headline = []
-    for name, scale in itertools.product(SIZES, (SMALL, large)):
+    for name, scale in itertools.product(SIZES, scales):
         contest = Contest.of(name, scale, dev, peer)
         contest.check()
-        yield contest.row(f"{scale.label}, cold", budget=2, cache=contest.unseen_source)
+        yield contest.row(
+            f"{scale.label}, cold", budget=scale.cold_budget, cache=contest.unseen_source
+        )
         contest.warm_up(scale.warm_up)
         warm = contest.row(f"{scale.label}, warm", budget=scale.budget)
         contest.check()  # Tuning may have changed the kernels by now.

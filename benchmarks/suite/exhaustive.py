@@ -44,7 +44,7 @@ def _powers(axes, least, most, step=2):
 
 
 def _on_gpu(axes, levers):
-    """Up to 8 items. With several axes, the other levers of a row's loop are left out."""
+    """Up to 8 items, or 2 in strides. With several axes, the other levers of a row's loop are left out."""
     swaps = (False, True)[:axes]
     variants = {
         Variant(items, math.prod(items) > 1, swapped)
@@ -56,6 +56,9 @@ def _on_gpu(axes, levers):
         variants |= {variant._replace(unrolled=True) for variant in variants}
         windows = (0, *WINDOWS) if levers.rows else (0,)
         variants |= {Variant(items, window=w) for items in _powers(1, 1, 8) for w in windows}
+        variants |= {each._replace(strided=True) for each in variants if each.items[0] <= 2}
+    if levers.registers and levers.loops:
+        variants |= {variant._replace(roomy=True) for variant in variants}
     groups = [shape for shape in _powers(axes, 32, 1024 // axes) if shape[0] >= 8]
     return itertools.starmap(Setting, itertools.product(groups, variants, residents))
 

@@ -1,9 +1,12 @@
 from dataclasses import dataclass
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from focl.runtime.queues.hazards import CROWDED, Hazards
+from focl.runtime.queues.hazards import CROWDED, Hazards, WideHazards
+
+either_kind = pytest.mark.parametrize("kind", [Hazards, WideHazards])
 
 
 @dataclass(eq=False)
@@ -23,8 +26,8 @@ class Point:
         return self.queue[-1]
 
 
-def play(accesses):
-    hazards, queues, history = Hazards(), [[], [], []], []
+def play(kind, accesses):
+    hazards, queues, history = kind(), [[], [], []], []
     for queue, start, length, writes in accesses:
         stop = start + length
         waits = hazards.conflicts(start, stop, writes) + queues[queue][-1:]
@@ -38,11 +41,17 @@ def play(accesses):
     return hazards
 
 
-@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 9), st.integers(1, 9), st.booleans())))
-def test_every_conflict_is_ordered(accesses):
-    assert len(play(accesses).accesses) <= len(accesses)
+@either_kind
+@given(
+    accesses=st.lists(
+        st.tuples(st.integers(0, 2), st.integers(0, 9), st.integers(1, 9), st.booleans())
+    )
+)
+def test_every_conflict_is_ordered(kind, accesses):
+    assert len(play(kind, accesses).accesses) <= len(accesses)
 
 
-def test_many_disjoint_ranges_stay_ordered_in_bounded_memory():
+@either_kind
+def test_many_disjoint_ranges_stay_ordered_in_bounded_memory(kind):
     ranges = [(index % 3, index, 1, index % 2 == 0) for index in range(3 * CROWDED)]
-    assert len(play([*ranges, (0, 100, 200, False), *ranges]).accesses) <= CROWDED + 1
+    assert len(play(kind, [*ranges, (0, 100, 200, False), *ranges]).accesses) <= CROWDED + 1

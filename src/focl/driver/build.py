@@ -86,6 +86,7 @@ class Build:
                 raise refusal from error
             raise CompileError(str(refusal), self._read_log(program) if program else "") from None
         self._program = program
+        self._described: dict[str, BuiltKernel] = {}
         self._binary = code if isinstance(code, bytes) else b""
         self.log = self._read_log(program) if isinstance(code, str) else ""
         self.names = {_POCL_PREFIX.sub("", name): name for name in _kernel_names(program)}
@@ -105,14 +106,15 @@ class Build:
         return self._binary
 
     def declarations(self, name: str) -> tuple[Declaration, ...]:
-        kernel = self.kernel(name)
+        kernel = self._described[name] = self.kernel(name)
         if self._twin and kernel.parameter_count:
             return self._twin.declarations(name)
         return tuple(map(kernel.declaration, range(kernel.parameter_count)))
 
     def kernel(self, name: str) -> "BuiltKernel":
         """A new kernel object, with arguments of its own."""
-        return BuiltKernel(self._program.int_ptr, self.names[name], self._device.int_ptr)
+        unused = self._described.pop(name, None)
+        return unused or BuiltKernel(self._program.int_ptr, self.names[name], self._device.int_ptr)
 
 
 def _kernel_names(program: Any) -> list[str]:

@@ -12,6 +12,7 @@ from focl.runtime.memory.pool import Pool
 from focl.runtime.memory.region import Allocation, Block, Region
 from focl.runtime.memory.staging import Stager
 from focl.runtime.queues.fence import Fence, Gate
+from focl.runtime.queues.hazards import WideHazards
 from focl.runtime.queues.queue import Queue
 from focl.runtime.queues.roster import Roster
 from focl.runtime.queues.stream import Stream
@@ -47,7 +48,7 @@ class Engine:
         self.null.make_pointer()
         self.freed = Region(Allocation(self, None, 0), 0, 0)
         self.host_memory = Allocation(self, host := Block(None, 0), 0)
-        self.host_hazards = host.hazards
+        self.host_hazards = host.hazards = WideHazards[Fence]()
         """The address space, so that non-blocking transfers of one host array keep their order."""
         self.foreign_memory = Allocation(self, Block(None, 0), 0)
         """Stands for every PyOpenCL object that focl cannot tell from the others."""

@@ -12,8 +12,6 @@ from focl.profiling.records import Resources
 from focl.runtime.kernels.parameters import LocalPointer, MemoryParameter, Number, Parameter, Value
 from focl.tuning.tiling import Box, Shape
 
-_WORTH_A_QUICK_SETTER = 2000
-
 _STEP = """
 def step_for(dimensions, offset, size, local, hidden):
     def step(queue, count, waits, event, {values}):
@@ -47,12 +45,11 @@ class Entry:
         self.resources = Resources(
             kernel.local_memory, kernel.private_memory, kernel.group_multiple, kernel.largest_group
         )
-        self._arguments_set = 0
         namespace: dict[str, Any] = {
             "kernel": kernel.handle,
             "owner": kernel,
             "enqueue": native.lib.clEnqueueNDRangeKernel,
-            "set_bytes": self._set_bytes,
+            "set_bytes": kernel.set_argument,
             "set_any": functools.partial(_set_any, kernel),
             "REFUSALS": REFUSALS,
             "last_hidden": (),
@@ -70,10 +67,9 @@ class Entry:
             len(box.size), *map(native.sizes, (offset, box.size, box.local)), hidden
         )
 
-    def _set_bytes(self, index: int, value: bytes) -> None:
-        self.kernel.set_argument(index, value)
-        self._arguments_set += 1
-        if self._arguments_set >= _WORTH_A_QUICK_SETTER:
+    def hurry(self) -> None:
+        """Pay for a quicker way to set arguments."""
+        if self._namespace["set_bytes"] == self.kernel.set_argument:
             self._namespace["set_bytes"] = self.kernel.quick_setter()
 
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 MOST_CREDIT = WINDOW // 2
 """Even a kernel that nothing watches comes back this often, so that the host is held back."""
+_MANY_LAUNCHES = 500
 
 
 class Plan:
@@ -33,7 +34,7 @@ class Plan:
     `guard(*values)` says whether a launch on credit may use the plan with these arguments.
     """
 
-    __slots__ = ("command", "guard", "steps")
+    __slots__ = ("command", "entry", "guard", "steps")
 
     def __init__(
         self,
@@ -50,6 +51,7 @@ class Plan:
                 "a view that starts there, or a size that the work-group divides."
             )
         self.steps = [entry.step(box, hidden) for box in boxes]
+        self.entry = entry
         self.guard = guard
         name, local = site.kernel.name, boxes[0].local
         self.command = Command("kernel", name, 0, site.size, local, label, entry.resources)
@@ -86,6 +88,8 @@ class Call(NamedTuple):
             credit, readers = engine.timings.grant(site, plan.command, min(credit, MOST_CREDIT))
             site.readers = readers if self.stream.timed else ()
             site.credit = site.granted = credit
+            if site.launches > _MANY_LAUNCHES:
+                plan.entry.hurry()
 
     def rehearse(self, plan: Plan, values: tuple[Value, ...], reader: Reader | None = None) -> None:
         """Run a plan on other values, unseen by observers."""

@@ -49,11 +49,14 @@ class Hazards(Generic[P]):
             if not (covered and (writes or (not wrote and point.follows(earlier)))):
                 kept.append(old)
         self.accesses = kept
-        if kept and len(kept) % CROWDED == 0:
+        self._append((start, stop, writes, point))
+
+    def _append(self, access: Access[P]) -> None:
+        if self.accesses and len(self.accesses) % CROWDED == 0:
             self.forget_reached()
             if len(self.accesses) > CROWDED // 2:
                 self._merge()
-        self.accesses.append((start, stop, writes, point))
+        self.accesses.append(access)
 
     def forget_reached(self) -> None:
         self.accesses = [old for old in self.accesses if not old[-1].is_reached()]
@@ -68,3 +71,32 @@ class Hazards(Generic[P]):
                 point = point.latest()
             hulls[key] = (start, stop, writes, point)
         self.accesses = list(hulls.values())
+
+
+class WideHazards(Hazards[P]):
+    """For an address space. A pipeline keeps moving on to new ranges, which need no search."""
+
+    __slots__ = ("_hulls",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._hulls: dict[bool, tuple[int, int]] = {}
+        """A range around all that was read, and one around all that was written."""
+
+    def conflicts(self, start: int, stop: int, writes: bool) -> list[P]:
+        is_near = self._is_near(start, stop, True) or (writes and self._is_near(start, stop, False))
+        return super().conflicts(start, stop, writes) if is_near else []
+
+    def record(self, start: int, stop: int, writes: bool, point: P) -> None:
+        if not self.accesses:
+            self._hulls = {}
+        first, last = self._hulls.get(writes, (start, start))
+        self._hulls[writes] = min(first, start), max(last, stop)
+        if first < stop and start < last:
+            super().record(start, stop, writes, point)
+        else:
+            self._append((start, stop, writes, point))
+
+    def _is_near(self, start: int, stop: int, writes: bool) -> bool:
+        first, last = self._hulls.get(writes, (0, 0))
+        return first < stop and start < last
