@@ -44,7 +44,7 @@ def _powers(axes, least, most, step=2):
 
 
 def _on_gpu(axes, levers):
-    """Up to 8 items, or 2 in strides. With several axes, the other levers of a row's loop are left out."""
+    """Up to 8 items, or 2 in strides. The levers of a row's loop are tried with one axis only."""
     swaps = (False, True)[:axes]
     variants = {
         Variant(items, math.prod(items) > 1, swapped)

@@ -144,9 +144,9 @@ def test_a_launch_on_credit_still_orders_and_checks_new_arrays(dev, fresh):
 def test_arguments_keep_arriving_once_the_quick_setter_has_taken_over(dev):
     add = dev.compile("kernel void k(long value, global long *sum) { *sum += value; }").k[1]
     total = dev.zeros(1, "int64")
-    for value in range(3000):
+    for value in range(7000):
         add(value, total)
-    assert total[0] == sum(range(3000))
+    assert total[0] == sum(range(7000))
 
 
 def test_a_list_given_as_local_may_change(dev, prog):

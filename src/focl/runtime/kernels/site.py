@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 MOST_CREDIT = WINDOW // 2
 """Even a kernel that nothing watches comes back this often, so that the host is held back."""
-_MANY_LAUNCHES = 500
+_MANY_LAUNCHES = 5000
 
 
 class Plan:
