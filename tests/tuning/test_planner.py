@@ -10,10 +10,11 @@ import pytest
 
 import focl
 from focl.driver import native
-from focl.runtime.autotune import families, workshop
+from focl.runtime.autotune import families, watch, workshop
 from focl.runtime.autotune.solitude import Solitude
 from focl.runtime.kernels.planners import plain_plan
 from focl.runtime.kernels.site import Site
+from focl.runtime.queues import channel
 from focl.source import variants
 from focl.source.analysis import analyse
 from focl.source.guards import bounds
@@ -249,19 +250,34 @@ def test_a_short_script_does_not_load_the_tuner(script):
 def test_the_tuner_takes_over_by_running_time_and_not_by_count(dev, monkeypatch, tmp_path):
     monkeypatch.setenv("FOCL_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("FOCL_TUNE", "1")
+    now = [1.0]
+    for module in (watch, channel):
+        monkeypatch.setattr(module, "perf_counter", lambda: now[0])
 
     def is_tuned(launches, nanoseconds):
         monkeypatch.setattr(native, "timestamps", lambda *events: (1, 1, 1, 1 + nanoseconds))
         add, (x, y) = dev.compile(f"{ADD} // {nanoseconds}").add, arrays(dev)
         for _ in range(launches):
             add[N](x, y, 1)
+            now[0] += 1e-4 + 1e-9 * nanoseconds
             dev.sync()
         assert (y.numpy() == launches * np.arange(N)).all()
         return bool(add.tunings)
 
-    assert is_tuned(launches=4, nanoseconds=5_000_000)
+    assert is_tuned(launches=5, nanoseconds=5_000_000)
     assert is_tuned(launches=300, nanoseconds=50_000)
     assert not is_tuned(launches=300, nanoseconds=5_000)
+
+
+def test_the_tuner_takes_over_when_the_device_falls_behind(dev, monkeypatch):
+    monkeypatch.setenv("FOCL_TUNE", "1")
+    add, (x, y) = dev.compile(f"{ADD} // behind").add, arrays(dev)
+    dev.current_queue.wait_for(gate := dev.user_event())
+    for _ in range(20):
+        add[N](x, y, 1)
+    gate.complete()
+    assert add.tunings
+    assert (y.numpy() == 20 * np.arange(N)).all()
 
 
 def test_a_resumed_search_lists_its_candidates_without_parsing(dev, favour, monkeypatch):

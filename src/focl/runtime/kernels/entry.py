@@ -9,10 +9,23 @@ from typing import Any
 from focl.driver import native
 from focl.driver.build import REFUSALS, BuiltKernel
 from focl.profiling.records import Resources
-from focl.runtime.kernels.parameters import LocalPointer, MemoryParameter, Number, Parameter, Value
+from focl.runtime.kernels.parameters import (
+    Form,
+    LocalPointer,
+    MemoryParameter,
+    Number,
+    Parameter,
+    Slot,
+    Value,
+    form_of,
+)
 from focl.tuning.tiling import Box, Shape
 
 _STEP = """
+{packers}
+{forgotten}
+last_hidden = ()
+
 def step_for(dimensions, offset, size, local, hidden):
     def step(queue, count, waits, event, {values}):
         global {remembered}
@@ -52,12 +65,10 @@ class Entry:
             "set_bytes": kernel.set_argument,
             "set_any": functools.partial(_set_any, kernel),
             "REFUSALS": REFUSALS,
-            "last_hidden": (),
+            "Struct": struct.Struct,
         }
         self._namespace = namespace
-        setters = [_setter(index, each, namespace) for index, each in enumerate(parameters)]
-        has_hidden = kernel.parameter_count > len(parameters)
-        exec(_compiled(tuple(setters), has_hidden), namespace)
+        exec(_compiled(form_of(parameters), kernel.parameter_count > len(parameters)), namespace)
         self._step_for: Callable[..., native.Step] = namespace["step_for"]
 
     def step(self, box: Box, hidden: tuple[Value, ...] = ()) -> native.Step:
@@ -73,34 +84,34 @@ class Entry:
             self._namespace["set_bytes"] = self.kernel.quick_setter()
 
 
-def _setter(index: int, parameter: Parameter, namespace: dict[str, Any]) -> str:
+def _setter(index: int, kind: type[Parameter], slot: Slot) -> str:
     value, differs = f"value{index}", "!="
-    namespace[f"last{index}"] = None
-    if isinstance(parameter, MemoryParameter):
+    if issubclass(kind, MemoryParameter):
         value, differs = f"{value}.pointer", "is not"
     action = f"set_bytes({index}, {value})"
-    if isinstance(parameter, Number):
-        dtype = parameter.slot.ctype.dtype
-        namespace[f"pack{index}"] = struct.Struct(dtype.char).pack
+    if kind is Number:
         action = f"set_bytes({index}, pack{index}({value}))"
-        if dtype.kind == "f":  # -0.0 equals 0.0.
+        if slot.ctype.dtype.kind == "f":  # -0.0 equals 0.0.
             differs = "is not"
-    elif isinstance(parameter, LocalPointer):
+    elif kind is LocalPointer:
         action = f"set_any({index}, [{value}])"
     return _SETTER.format(value=value, differs=differs, remembered=f"last{index}", action=action)
 
 
 @functools.lru_cache(256)
-def _compiled(setters: tuple[str, ...], has_hidden: bool) -> CodeType:
-    indices = range(len(setters))
-    action = f"set_any({len(setters)}, hidden)"
+def _compiled(form: Form, has_hidden: bool) -> CodeType:
+    indices = range(len(form))
+    action = f"set_any({len(form)}, hidden)"
     hidden = _SETTER.format(
         value="hidden", differs="is not", remembered="last_hidden", action=action
     )
+    numbers = {i: slot.ctype.dtype for i, (kind, slot) in enumerate(form) if kind is Number}
     text = _STEP.format(
+        packers="\n".join(f"pack{i} = Struct({each.char!r}).pack" for i, each in numbers.items()),
+        forgotten="\n".join(f"last{index} = None" for index in indices),
         values=", ".join(f"value{index}" for index in indices),
         remembered=", ".join(["last_hidden", *(f"last{index}" for index in indices)]),
-        setters="".join(setters) + hidden * has_hidden,
+        setters="".join(_setter(i, *each) for i, each in enumerate(form)) + hidden * has_hidden,
     )
     return compile(text, "<focl step>", "exec")
 

@@ -15,7 +15,17 @@ import numpy as np
 
 from focl.driver.native import NULL
 from focl.errors import ArgumentError
-from focl.runtime.kernels.parameters import MISSING, Number, Parameter, Pointer
+from focl.runtime.kernels.parameters import (
+    MISSING,
+    Form,
+    LocalPointer,
+    MemoryParameter,
+    Number,
+    Parameter,
+    Pointer,
+    Slot,
+    form_of,
+)
 from focl.runtime.memory.array import Array
 from focl.runtime.packing import BOUNDS
 
@@ -75,6 +85,8 @@ def generate(kernel: "Kernel") -> Callable[["Site"], Launcher]:
         "current": engine.current,
         "null": engine.null,
         "bind": functools.partial(bind, kernel),
+        "local_room": kernel.local_room,
+        "constant_room": engine.info.constant_memory,
         "Array": Array,
         "MISSING": MISSING,
         "NULL": NULL,
@@ -82,28 +94,26 @@ def generate(kernel: "Kernel") -> Callable[["Site"], Launcher]:
         "near_float": _NEAR_FLOAT,
     }
     namespace |= {f"parameter{index}": each for index, each in enumerate(kernel.parameters)}
-    exec(_compiled(_text(kernel)), namespace)
+    exec(_compiled(form_of(kernel.parameters)), namespace)
     launcher_for: Callable[[Site], Launcher] = namespace["launcher_for"]
     return launcher_for
 
 
-def _text(kernel: "Kernel") -> str:
-    """Arguments are numbered, so that no parameter's name can clash with the template's."""
-    parameters = list(enumerate(kernel.parameters))
-    positional = "".join(f"value{index}=MISSING, " for index, _ in parameters)
-    local_bytes = " + ".join(f"value{index}" for index in kernel.local_pointers)
-    return _TEMPLATE.format(
-        positional=positional and f"{positional}/,",
-        values="".join(f"value{index}, " for index, _ in parameters),
-        by_name="\n            ".join(_by_name(*each) for each in parameters),
-        conversions="\n        ".join(_conversion(*each) for each in parameters),
-        has_room=f"{local_bytes} <= {kernel.local_room}" if local_bytes else True,
-        on_record=" and ".join(_on_record(*each) for each in kernel.accesses) or True,
-    )
-
-
 @functools.lru_cache(256)
-def _compiled(text: str) -> CodeType:
+def _compiled(form: Form) -> CodeType:
+    """Arguments are numbered, so that no parameter's name can clash with the template's."""
+    places = [(index, *each) for index, each in enumerate(form)]
+    positional = "".join(f"value{index}=MISSING, " for index in range(len(form)))
+    local_bytes = " + ".join(f"value{index}" for index, kind, _ in places if kind is LocalPointer)
+    arrays = [(i, slot.written) for i, kind, slot in places if issubclass(kind, MemoryParameter)]
+    text = _TEMPLATE.format(
+        positional=positional and f"{positional}/,",
+        values="".join(f"value{index}, " for index in range(len(form))),
+        by_name="\n            ".join(_by_name(index, slot) for index, _, slot in places),
+        conversions="\n        ".join(_conversion(*each) for each in places),
+        has_room=f"{local_bytes} <= local_room" if local_bytes else True,
+        on_record=" and ".join(_on_record(*each) for each in arrays) or True,
+    )
     return compile(text, "<focl launcher>", "exec")
 
 
@@ -112,32 +122,32 @@ def _on_record(index: int, writes: bool) -> str:
     return f"(value{index}.{recorded_at} is fence or value{index} is null)"
 
 
-def _by_name(index: int, parameter: Parameter) -> str:
-    return f"if value{index} is MISSING: value{index} = named.pop({parameter.name!r}, MISSING)"
+def _by_name(index: int, slot: Slot) -> str:
+    name = slot.declaration.name
+    return f"if value{index} is MISSING: value{index} = named.pop({name!r}, MISSING)"
 
 
-def _conversion(index: int, parameter: Parameter) -> str:
+def _conversion(index: int, kind: type[Parameter], slot: Slot) -> str:
     """A statement that converts one argument, with no call if it is of the usual kind."""
     value = f"value{index}"
     general = f"parameter{index}.convert({value})"
-    if isinstance(parameter, Number):
-        dtype = parameter.slot.ctype.dtype
+    if kind is Number:
+        dtype = slot.ctype.dtype
         low, high = BOUNDS[dtype]
-        kind = "float" if dtype.kind == "f" else "int"
-        usual = f"type({value}) is {kind} and {low} <= {value} <= {high}"
+        plain = "float" if dtype.kind == "f" else "int"
+        usual = f"type({value}) is {plain} and {low} <= {value} <= {high}"
         # NumPy's scalars, and whole numbers for floats, are common enough to spare the call too.
-        number = f"({value} if type({value}) is int else {kind}({value}))"
-        near = f"type({value}) in near_{kind} and {low} <= {number} <= {high}"
-        return f"if not ({usual}): {value} = {kind}({value}) if {near} else {general}"
-    if isinstance(parameter, Pointer):
-        usual = " and ".join(_usual_array(value, f"parameter{index}", parameter))
+        number = f"({value} if type({value}) is int else {plain}({value}))"
+        near = f"type({value}) in near_{plain} and {low} <= {number} <= {high}"
+        return f"if not ({usual}): {value} = {plain}({value}) if {near} else {general}"
+    if kind is Pointer:
+        usual = " and ".join(_usual_array(value, f"parameter{index}", slot))
         return f"{value} = {value}.region if {usual} else {general}"
     return f"{value} = {general}"
 
 
-def _usual_array(value: str, name: str, parameter: Pointer) -> Iterator[str]:
+def _usual_array(value: str, name: str, slot: Slot) -> Iterator[str]:
     """Tests of the array's own slots, because each of its properties would cost a call."""
-    slot = parameter.slot
     yield f"type({value}) is Array"
     fits = f"{value}._dtype is {name}.accepted"
     for lanes in slot.ctype.dtype.shape[:1]:
@@ -146,7 +156,7 @@ def _usual_array(value: str, name: str, parameter: Pointer) -> Iterator[str]:
     yield f"({fits})"
     yield f"{value}._access != {'r' if slot.written else 'w'!r}"
     if slot.declaration.space == "constant":
-        yield f"{value}.region.nbytes <= {parameter.engine.info.constant_memory}"
+        yield f"{value}.region.nbytes <= constant_room"
 
 
 def bind(

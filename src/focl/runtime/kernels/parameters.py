@@ -2,6 +2,7 @@
 
 import operator
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeAlias
 
@@ -210,6 +211,14 @@ class Pointer(MemoryParameter):
                 f"may have {format_bytes(most)} of constant memory, got "
                 f"{format_bytes(array.nbytes)}. Declare it global const."
             )
+
+
+Form = tuple[tuple[type, Slot], ...]
+"""All that generated code depends on in a list of parameters."""
+
+
+def form_of(parameters: Sequence[Parameter]) -> Form:
+    return tuple([(type(each), each.slot) for each in parameters])
 
 
 def is_object(declaration: Declaration) -> bool:

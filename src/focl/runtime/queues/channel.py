@@ -127,8 +127,11 @@ class Channel:
         if self.loans.dated:
             with engine.lock:
                 self.loans.end_finished()
-        if engine.timings.unread:
-            engine.timings.deliver()
+        timings = engine.timings
+        if timings.unread:
+            timings.deliver()
+        if timings.revoke_at < NEVER and timings.revoke_at < perf_counter():
+            timings.revoke()
         if self.gates:
             self.report_failures()
         for check in engine.checks:

@@ -12,6 +12,7 @@ from typing import Protocol
 from focl.driver import native
 from focl.driver.context import RawEvent
 from focl.profiling.records import EVERY, Command, Observer, Timing
+from focl.runtime.queues.waiting import NEVER
 
 Reader = Callable[[Timing], None]
 Submission = tuple[Command, str, int, int, int]
@@ -41,6 +42,8 @@ class Timings:
         self.unread: deque[_Watched] = deque()
         self._batch = _BATCH
         self.slot = native.EventSlot()
+        self.revoke_at = NEVER
+        """The first wait that ends after this time is to `revoke`."""
 
     def add(self, observer: Observer) -> None:
         with self._lock:
@@ -55,6 +58,7 @@ class Timings:
     def revoke(self) -> None:
         """Make each kernel's next launch ask its planner and the observers again."""
         with self._lock:
+            self.revoke_at = NEVER
             for creditor in list(self.creditors):
                 creditor.settle()
 

@@ -1,0 +1,65 @@
+"""Finding out whether a kernel runs for long enough to be worth tuning.
+
+Timing a launch costs as much as a dozen launches. So a short program is only checked for a device
+that falls behind, and launches are timed once the program has run for a while.
+"""
+
+import math
+from functools import partial
+from time import perf_counter
+
+from focl.driver import native
+from focl.profiling.records import Timing
+from focl.runtime.autotune.padding import first_plan
+from focl.runtime.kernels.site import Call, Site
+
+_FEW_LAUNCHES = 16
+_SPARSER = 4
+
+
+class Watch:
+    def __init__(self, worth: float) -> None:
+        """`worth` is the running time, in seconds, from which a kernel is left to the tuner."""
+        self._worth = worth
+        self._began = self._seconds = 0.0
+        self._launches = self._due_after = 0
+        self._has_timed = False
+        self._marker: native.EventHandle | None = None
+        """Follows the last launch that was checked."""
+
+    def launch(self, call: Call) -> bool:
+        """Launch as written, or return False if the kernel has proved itself."""
+        stream, now = call.stream, perf_counter()
+        timings = stream.engine.timings
+        self._launches = launches = max(self._launches, call.site.launches) + 1
+        self._began = self._began or now
+        is_due, is_old = launches > self._due_after, now - self._began >= self._worth
+        if is_due and self._marker is not None and native.is_pending(self._marker):
+            return False
+        if self._has_timed:
+            timings.deliver()
+        if launches * self._seconds > self._worth:
+            return False
+
+        if is_due:
+            self._due_after = max(_FEW_LAUNCHES, _SPARSER * launches)
+        times = is_old and stream.timed and (is_due or not self._has_timed)
+        self._has_timed |= times
+        call.submit(
+            first_plan(call), self._credit(), partial(self._read, call.site) if times else None
+        )
+        with stream.engine.lock:
+            if is_due:
+                self._marker = native.marker(stream.handle)
+            if not is_old:
+                timings.revoke_at = min(timings.revoke_at, self._began + self._worth)
+        return True
+
+    def _credit(self) -> int:
+        until = min(self._due_after, self._worth / self._seconds if self._seconds else math.inf)
+        return max(int(until) - self._launches, 0)
+
+    def _read(self, site: Site, timing: Timing) -> None:
+        self._seconds = max(timing.end - timing.start, 0) * 1e-9
+        if self._seconds * self._due_after > self._worth:
+            site.settle()
