@@ -74,7 +74,7 @@ class Scale(NamedTuple):
 
 # A CPU's times vary more, and its builds take longer.
 ON_CPU = Scale("small", 0, 4, 3, 10), Scale("large", 1, 10, 20, 25)
-ON_GPU = Scale("small", 0, 1, 0.7, 3), Scale("large", 2, 6, 4, 2)
+ON_GPU = Scale("small", 0, 1, 0.7, 6), Scale("large", 2, 6, 4, 2)
 
 
 def rows(dev):

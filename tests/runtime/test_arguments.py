@@ -259,6 +259,13 @@ def test_parameters_and_types_named_like_built_ins(dev):
     assert out[0] == 3
 
 
+def test_a_parameter_with_a_very_long_name(dev):
+    name, out = "n" * 300, dev.zeros(1, "int32")
+    k = dev.compile(f"kernel void k(int {name}, global int *out) {{ *out = {name}; }}").k
+    k[1](out=out, **{name: 7})
+    assert out[0] == 7
+
+
 def test_a_view_that_splits_a_vector_is_refused(dev, prog):
     """It would crash the process on a CPU, and lose the device on a GPU."""
     floats = dev.zeros(12)

@@ -37,6 +37,8 @@ _CHATTER = re.compile(
 # PoCL renames built-in functions with macros, which catch anything else of the same name.
 _POCL_PREFIX = re.compile(r"\b_cl_")
 _NO_PARAMETERS = re.compile(r"(\b(?:__)?kernel\s[^;{}]{0,200}?\bvoid\s+\w+\s*)\(\s*(?:void\s*)?\)")
+_BYTES, _SIZE_OUT = ffi.typeof("char[]"), ffi.typeof("size_t *")
+_USUAL_ANSWER = 256
 
 
 class _RefusalError(Exception):
@@ -190,8 +192,10 @@ class BuiltKernel:
         return struct.unpack(layout, answer)
 
     def _answer(self, query: Callable[..., int], *question: int) -> bytes:
-        size = ffi.new("size_t *")
-        check(query(self.handle, *question, 0, NULL, size), "Querying a kernel")
-        answer = ffi.new("char[]", size[0])
-        check(query(self.handle, *question, size[0], answer, NULL), "Querying a kernel")
-        return bytes(ffi.buffer(answer))
+        size = ffi.new(_SIZE_OUT)
+        answer = ffi.new(_BYTES, _USUAL_ANSWER)
+        if query(self.handle, *question, len(answer), answer, size):
+            check(query(self.handle, *question, 0, NULL, size), "Querying a kernel")
+            answer = ffi.new(_BYTES, size[0])
+            check(query(self.handle, *question, size[0], answer, NULL), "Querying a kernel")
+        return bytes(ffi.unpack(answer, size[0]))

@@ -45,9 +45,8 @@ class Watch:
             self._due_after = max(_FEW_LAUNCHES, _SPARSER * launches)
         times = is_old and stream.timed and (is_due or not self._has_timed)
         self._has_timed |= times
-        call.submit(
-            first_plan(call), self._credit(), partial(self._read, call.site) if times else None
-        )
+        reader = partial(self._read, call.site) if times else None
+        call.submit(first_plan(call), self._credit(), reader)
         with stream.engine.lock:
             if is_due:
                 self._marker = native.marker(stream.handle)
