@@ -198,4 +198,4 @@ class BuiltKernel:
             check(query(self.handle, *question, 0, NULL, size), "Querying a kernel")
             answer = ffi.new(_BYTES, size[0])
             check(query(self.handle, *question, size[0], answer, NULL), "Querying a kernel")
-        return bytes(ffi.unpack(answer, size[0]))
+        return ffi.buffer(answer, size[0])[:]
