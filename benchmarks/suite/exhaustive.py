@@ -23,7 +23,9 @@ def best_of_all(kernel, size, args):
     """
     call = Site(kernel, (0,) * len(size), size).call_for(args, None, {})
     family = Automatic(kernel, size)
-    workshop = Workshop(kernel, family, family.observe(call), Budget(0))
+    workshop = Workshop(
+        kernel, family, family.observe(call), Budget(kernel.module.config.thresholds)
+    )
     on_cpu = kernel.engine.device.target.is_cpu
     settings = _on_cpu(len(size)) if on_cpu else _on_gpu(len(size), family.levers)
     plans = {

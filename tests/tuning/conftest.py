@@ -50,6 +50,7 @@ def force(eager, call_of):
         tuned = kernel.planner.tuner._workload(call)
         workshop = tuned.workshop_for(tuned.family.observe(call))
         assert workshop.build(setting)
+        workshop.trust(setting)
         tuned.install(workshop, Progress(setting, 2.0, 1e-9, settled=True))
 
     return install

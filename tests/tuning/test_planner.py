@@ -4,6 +4,7 @@ import csv
 import itertools
 import json
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -139,6 +140,15 @@ def test_a_variant_only_runs_on_arguments_that_meet_its_assumptions(dev, force):
             for _ in range(turns):
                 host[target] += host[source]
     assert (whole.numpy() == host).all()
+
+
+def test_a_modulus_of_any_size_is_baked_in_while_it_lasts(dev, force):
+    source = "kernel void k(global int *y, int m) { int i = get_global_id(0); y[i] = 99 * i % m; }"
+    k, y = dev.compile(source).k, dev.zeros(N, "int32")
+    force(WOVEN, k, N, y, 5003)
+    for modulus, uses_variant in [(5003, True), (5009, False), (5003, True)]:
+        assert (variants_run(dev, partial(k[N], y, modulus)) == [str(WOVEN)]) == uses_variant
+        assert (y.numpy() == 99 * np.arange(N) % modulus).all()
 
 
 def test_arguments_that_always_overlap_are_tuned_as_such(dev, favour):

@@ -30,7 +30,7 @@ class Simulation:
 
     def __init__(self, cost, delay=0, prepare=lambda setting: Readiness.READY, **limits):
         limits = Thresholds(**limits)
-        self.policy = Policy(0, along_a_line, limits, Budget(limits.budget))
+        self.policy = Policy(0, along_a_line, limits, Budget(limits))
         self.cost, self.delay, self.prepare = cost, delay, prepare
         self.used, self.timed, self.total = [], 0, 0.0
         self.pending = deque()
@@ -175,7 +175,7 @@ def test_short_runs_add_up_to_a_search():
 
 def test_a_setting_that_was_paid_for_gets_its_trial_even_if_the_search_has_moved_on():
     limits = Thresholds(budget=0)
-    policy = Policy(0, lambda best: pytest.fail("nothing pays for a list"), limits, Budget(0))
+    policy = Policy(0, lambda best: pytest.fail("nothing pays for a list"), limits, Budget(limits))
     policy.resume(Progress(0, seconds=MS, launches=100, balance=-1))
     for _ in range(20):
         step = policy.step(lambda setting: Readiness.READY, paid_for=[9])
@@ -184,8 +184,8 @@ def test_a_setting_that_was_paid_for_gets_its_trial_even_if_the_search_has_moved
 
 
 def test_the_kernels_of_a_program_spend_each_others_savings_but_no_more():
-    circle = set()
-    rich, poor = Budget(0, circle), Budget(0, circle)
+    circle, limits = set(), Thresholds(budget=0)
+    rich, poor = Budget(limits, circle), Budget(limits, circle)
     rich.earn(1, gain=3)
     assert poor.affords(1) and not poor.affords(1.1)
     poor.spend(0.75)

@@ -155,6 +155,32 @@ def test_items_side_by_side_do_what_they_did_alone(dev, call_of, name):
     assert same_side_by_side(dev, call_of, BODIES[name])
 
 
+PLANE = """
+kernel void plane(global const int *in, global int *out, int n) {
+    int x = get_global_id(0), y = get_global_id(1), sum = 0;
+    if (x >= n || y >= n) return;
+    for (int i = y; i < n; i += 3) sum = sum * 3 % 9973 + in[i] * x;
+    for (size_t j = get_global_id(0); j < n; j += 2) sum = sum * 5 % 9973 + in[j] + y;
+    for (int k = get_global_id(1) % 3; k < 4; k++) { y += k; sum += y; }
+    out[get_global_id(1) * n + x] = sum;
+}"""
+
+
+@pytest.mark.parametrize("swapped", [False, True])
+@pytest.mark.parametrize("items", [(4, 1), (1, 4), (2, 2), (1, 1)])
+def test_items_share_the_loops_of_an_axis_on_which_they_are_level(dev, call_of, items, swapped):
+    kernel, source = compiled(dev, PLANE).plane, dev.array(np.arange(13, dtype="int32") ** 2)
+    plain, woven = dev.zeros(13 * 13, "int32"), dev.zeros(13 * 13, "int32")
+    variant = Variant(items, interleaved=items != (1, 1), swapped=swapped, unrolled=True)
+    kernel[16, 16](source, plain, 13, local=(4, 4))
+    call = call_of(kernel, (16, 16), source, woven, 13)
+    launch_as(Setting((2, 2), variant), Assumptions(), call)
+    assert (plain.numpy() == woven.numpy()).all()
+    text = variant_source(kernel.module.analysis, "plane", variant, Assumptions()).text
+    is_level_in_y = items[not swapped] == 1
+    assert ("focl_0_i" not in text) == is_level_in_y
+
+
 names = st.sampled_from("abc")
 terms = st.sampled_from(["a", "b", "c", "k", "k", "1", "2", "i", "in[i]"])
 sums = st.builds("({} + {})".format, terms, terms)

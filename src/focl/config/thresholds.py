@@ -17,10 +17,10 @@ class Thresholds:
     """A kernel quicker than this is left alone."""
 
     budget: float = 0.03
-    """The wall time that exploring may cost, as a share of the time that the kernel has run.
+    """The wall time that exploring may cost, as a share of the time that the kernel has run."""
 
-    Half of what tuning has saved is added.
-    """
+    reinvest: float = 0.5
+    """The share of what tuning has saved that is added to that."""
 
     lead_seconds: float = 0.02
     """How far the host may run ahead of the device until a winner is found. May be `inf`."""
@@ -51,5 +51,9 @@ class Thresholds:
     def for_cpu(self) -> "Thresholds":
         """On a CPU times vary more, and builds take cores from the kernel."""
         return replace(
-            self, launch_bound=2 * self.launch_bound, budget=2.5 * self.budget, jump=2 * self.jump
+            self,
+            launch_bound=2 * self.launch_bound,
+            budget=2.5 * self.budget,
+            reinvest=self.reinvest / 2,
+            jump=2 * self.jump,
         )

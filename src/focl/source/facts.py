@@ -37,6 +37,8 @@ class KernelFacts(NamedTuple):
     loops: bool = False
     bounds: tuple[tuple[int, int], ...] = ()
     """Each axis that it guards itself, with the place of the parameter that is the limit."""
+    moduli: frozenset[int] = frozenset()
+    """The places of the parameters that it takes remainders by."""
 
     @classmethod
     def unknown(cls, obstacle: str) -> "KernelFacts":
@@ -44,7 +46,7 @@ class KernelFacts(NamedTuple):
         return cls(observes=reasons, interacts=reasons)
 
     def record(self) -> dict[str, Any]:
-        return self._asdict() | {"only_read": sorted(self.only_read)}
+        return self._asdict() | {"only_read": [*self.only_read], "moduli": [*self.moduli]}
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "KernelFacts":
@@ -54,6 +56,7 @@ class KernelFacts(NamedTuple):
             observes=tuple(facts.observes),
             interacts=tuple(facts.interacts),
             only_read=frozenset(facts.only_read),
+            moduli=frozenset(facts.moduli),
             bounds=tuple((axis, place) for axis, place in facts.bounds),
         )
 
@@ -92,7 +95,15 @@ def examine(unit: Unit, kernel: Function) -> KernelFacts:
         understood=True,
         loops=any(node.kind in LOOPS for function in functions for node in function.body.walk()),
         bounds=() if observes else tuple(guards.bounds(kernel).items()),
+        moduli=frozenset(_moduli(kernel)),
     )
+
+
+def _moduli(kernel: Function) -> Iterator[int]:
+    for index, parameter in enumerate(kernel.parameters):
+        uses = kernel.uses[parameter]
+        if any(use.role == "right" and use.parent.operator in ("%", "%=") for use in uses):
+            yield index
 
 
 def _only_read(unit: Unit, kernel: Function) -> Iterator[int]:

@@ -9,6 +9,7 @@ from focl.source.syntax import Node
 from focl.source.unit import Function
 
 _ID_TYPES = ("int", "uint", "long", "ulong", "size_t")
+_ASKS = {f"get_global_id({axis})": axis for axis in range(3)}
 _CHANGES = ("assignment_expression", "update_expression")
 _LOADS = ("subscript_expression", "pointer_expression", "field_expression")
 
@@ -71,8 +72,12 @@ def _axis(kernel: Function, node: Node) -> int | None:
     if variable := kernel.references.get(node):
         value = variable.node.parent.get("value")
         node = _bare(value) if value and _holds_ids(variable) else node
-    spellings = {f"get_global_id({axis})": axis for axis in range(3)}
-    return spellings.get("".join(node.text.split()))
+    return axis_asked(node)
+
+
+def axis_asked(node: Node) -> int | None:
+    """The axis of a plain call of `get_global_id`."""
+    return _ASKS.get("".join(node.text.split()))
 
 
 def _holds_ids(variable: Variable) -> bool:

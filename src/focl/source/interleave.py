@@ -5,11 +5,12 @@ are shared. The compiler can then overlap the items' loads and reuse what they h
 item still does its own operations in its own order.
 """
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Collection, Iterator, Sequence
 
 from focl.source import language
 from focl.source.declarations import Variable
-from focl.source.guards import split_guards, wraps
+from focl.source.guards import axis_asked, split_guards, wraps
 from focl.source.rewrite import Rewrite
 from focl.source.syntax import LOOPS, Node
 from focl.source.text import NotUnderstoodError
@@ -26,10 +27,13 @@ _MAY_DIFFER = ("call_expression", "subscript_expression", "pointer_expression", 
 class Sharing:
     """The variables and loops of a kernel that are the same for every item."""
 
-    def __init__(self, kernel: Function, guards: Sequence[Node]) -> None:
-        """Every item is known to pass the `guards`."""
+    def __init__(
+        self, kernel: Function, guards: Sequence[Node], level: Collection[int] = ()
+    ) -> None:
+        """Every item is known to pass the `guards`, and to have the same id on the `level` axes."""
         self._kernel = kernel
         self._guards = guards
+        self._same_ids = {call for call in kernel.calls if axis_asked(call) in level}
         self.variables = {variable for variable in kernel.uses if is_plain(variable)}
         # One variable that differs can spoil others, through a value or through a loop.
         while differing := {variable for variable in self.variables if self._differs(variable)}:
@@ -40,7 +44,7 @@ class Sharing:
         references = self._kernel.references
         mentioned = {references.get(node) for node in code.walk()} - {None}
         declared = {v for v in self._kernel.variables if code.start <= v.node.start < code.end}
-        reads = any(node.kind in _MAY_DIFFER for node in code.walk())
+        reads = any(n.kind in _MAY_DIFFER and n not in self._same_ids for n in code.walk())
         return not reads and mentioned | declared <= self.variables
 
     def is_shared_loop(self, statement: Node) -> bool:
@@ -65,28 +69,29 @@ class Sharing:
         return self.is_alike(whole) and all(map(self.is_shared_loop, controls))
 
 
-def interleaved(rewrite: Rewrite, count: int, *, unrolled: bool) -> str:
-    """The body of a function that runs `count` items and returns true.
+def interleaved(rewrite: Rewrite, counts: Sequence[int], *, unrolled: bool) -> str:
+    """The body of a function that runs `counts` items along the axes, and returns true.
 
     If a guard at the top of the kernel would stop any of them, it returns false and has done
     nothing. `rewrite` is used up. Raises `NotUnderstoodError` for a kernel with other jumps.
     """
     if "FP_CONTRACT" in rewrite.unit.source.text:
         raise NotUnderstoodError("a pragma whose reach would change")
-    return "\n".join(_Weaver(rewrite, count, unrolled).lines())
+    return "\n".join(_Weaver(rewrite, counts, unrolled).lines())
 
 
 class _Weaver:
-    def __init__(self, rewrite: Rewrite, count: int, unrolled: bool) -> None:
+    def __init__(self, rewrite: Rewrite, counts: Sequence[int], unrolled: bool) -> None:
         self._rewrite = rewrite
-        self._count = count
+        self._count = math.prod(counts)
         self._unrolled = unrolled
         self._kernel = kernel = rewrite.kernel
         self._guards, self._rest = split_guards(kernel)
         jumps = ("return_statement", "goto_statement", "labeled_statement")
         if any(node.kind in jumps for statement in self._rest for node in statement.walk()):
             raise NotUnderstoodError("a jump out of the middle of the kernel")
-        self._sharing = Sharing(kernel, self._guards)
+        level = [axis for axis, count in enumerate(counts) if count == 1]
+        self._sharing = Sharing(kernel, self._guards, level)
 
     def lines(self) -> Iterator[str]:
         for variable, uses in self._kernel.uses.items():
@@ -136,12 +141,13 @@ class _Weaver:
         innermost = not any(node.kind in LOOPS for node in body.walk())
         if self._unrolled and innermost and loop.text.startswith(("for", "while")):
             yield _UNROLL
-        yield loop.text[: body.start - loop.start] + "{"
+        header = self._rewrite.text(loop).removesuffix(self._rewrite.text(body))
+        yield self._copies(header)[0] + "{"
         yield from self._statement(body)
         yield "}"
 
     def _as_needed(self, text: str, code: Node) -> list[str]:
-        return [text] if self._sharing.is_alike(code) else self._copies(text)
+        return self._copies(text)[: 1 if self._sharing.is_alike(code) else None]
 
     def _copies(self, text: str) -> list[str]:
         return [text.replace(EACH, str(item)) for item in range(self._count)]

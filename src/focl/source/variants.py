@@ -153,7 +153,8 @@ def _together(analysis: Analysis, kernel_name: str, variant: Variant) -> str:
     count = math.prod(variant.items)
     parameters = [parameter.declaration.text for parameter in rewrite.kernel.parameters]
     parameters += [f"focl_item focl_me_{item}" for item in range(count)]
-    body = interleaved(rewrite, count, unrolled=variant.unrolled)
+    counts = [variant.items[axis] for axis in variant.axes]
+    body = interleaved(rewrite, counts, unrolled=variant.unrolled)
     return f"{_INLINE} bool focl_together({', '.join(parameters)}) {{\n{body}\n}}"
 
 

@@ -188,12 +188,14 @@ class Candidates:
     def _on_cpu(self, best: Setting) -> Runs:
         variant = best.variant or Variant(self._ones, looped=True)
         start = best if best.variant else self._usual(variant)
-        # Which counts a compiler turns into good vector code is erratic, so each stands alone.
-        for count in (8, 1, 16, 2, 4) if self._levers.loops else (16, 1, 4):
-            items = replaced(self._ones, 0, count)
-            yield [_with_items(start, variant, items, True)]
-            if len(self._size) > 1 and items == variant.items:
-                yield [self._usual(variant._replace(swapped=not variant.swapped))]
+        # Which counts a compiler turns into good vector code is erratic, so each stands alone. But
+        # each is a build, and few items do not beat many unless a middling number does.
+        many = variant.items[0] >= 8
+        runs = [[8], [16], [4, 2, 1]] if many else [[8], [1], [16], [4, 2]]
+        for counts in runs if self._levers.loops else [[16], [1], [4]]:
+            yield [_with_items(start, variant, replaced(self._ones, 0, n), True) for n in counts]
+        if len(self._size) > 1:
+            yield [self._usual(variant._replace(swapped=not variant.swapped))]
         if best.variant:
             yield from self._blocks(best)
             return

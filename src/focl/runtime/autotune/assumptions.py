@@ -19,14 +19,16 @@ _LARGEST_CONSTANT = 256
 _MULTIPLES = (16, 4)
 
 
-def observed(call: Call, *, with_constants: bool) -> Assumptions:
+def observed(call: Call) -> Assumptions:
     """All that is useful and true of one launch."""
-    site, values = call.site, call.values
+    site, values, facts = call.site, call.values, call.site.kernel.facts
     integers = {index: values[index] for index in _integer_places(site.kernel)}
     constants = {
         index: value
         for index, value in integers.items()
-        if with_constants and 0 <= value <= _LARGEST_CONSTANT
+        # A remainder by a constant takes no division.
+        if (facts.loops and 0 <= value <= _LARGEST_CONSTANT)
+        or (index in facts.moduli and value > 0)
     }
     multiples = [
         (index, multiple)

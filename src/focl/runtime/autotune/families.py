@@ -114,7 +114,7 @@ class Automatic:
         return Candidates(self._size, self._target, hoped).allows(setting)
 
     def observe(self, call: Call) -> Assumptions:
-        return assuming.observed(call, with_constants=self._kernel.facts.loops)
+        return assuming.observed(call)
 
     def code(self, setting: Setting) -> Hashable:
         return setting.variant

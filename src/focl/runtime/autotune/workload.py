@@ -61,7 +61,7 @@ class Workload:
         self.family = family
         self._size_class = size_class
         self._items = call.site.items
-        self._budget = Budget(limits.budget, kernel.module.budgets)
+        self._budget = Budget(limits, kernel.module.budgets)
         self._policy = Policy(family.plain, self._directions, limits, self._budget)
         self._workshop = self.workshop_for(family.observe(call))
         self._ledger = Ledger(kernel, family, size_class)

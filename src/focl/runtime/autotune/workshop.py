@@ -156,7 +156,8 @@ class Workshop:
         """Note that a setting has matched under these assumptions, now or in an earlier run."""
         claim = self.family.claim(setting)
         self.outcomes[claim] = Outcome.MATCHED
-        self._matched[claim] = setting
+        if claim is not None:
+            self._matched[claim] = setting
 
     @property
     def blames_constants(self) -> bool:
