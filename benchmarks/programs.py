@@ -14,11 +14,9 @@ script: at the large size for six seconds on a GPU and ten on a CPU, at the smal
 four. Each run compiles anew, and finds only what earlier ones left on disk. Nothing calls `tune`.
 """
 
-import gc
 import importlib
 import itertools
 import tempfile
-import threading
 import time
 import uuid
 from collections.abc import Callable
@@ -31,7 +29,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.harness import AtLeast, Peer, geometric_mean, race_samplers
+from benchmarks.harness import AtLeast, Peer, geometric_mean, leave_nothing_running, race_samplers
 
 NEVER_MUCH_SLOWER = AtLeast(gpu=1 / 1.05, cpu=1 / 1.1)
 
@@ -132,7 +130,7 @@ class Contest:
         deadline = time.perf_counter() + seconds
         while time.perf_counter() < deadline:
             self.ours()
-            _leave_nothing_running()
+            leave_nothing_running()
         self.theirs()
 
     def row(self, label, *, budget, cache=nullcontext):
@@ -158,7 +156,7 @@ class Contest:
 
 
 def _seconds(program, cache):
-    _leave_nothing_running()
+    leave_nothing_running()
     with cache():
         start = time.perf_counter()
         result = program()
@@ -166,11 +164,3 @@ def _seconds(program, cache):
     # Freeing a large result takes a while, and is no part of computing it.
     del result
     return seconds
-
-
-def _leave_nothing_running():
-    """A build that focl's tuner began in the last run must not slow the peer down."""
-    for thread in threading.enumerate():
-        if not thread.daemon and thread is not threading.current_thread():
-            thread.join()
-    gc.collect()

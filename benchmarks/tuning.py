@@ -16,7 +16,6 @@ way.
 
 import itertools
 import random
-import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -27,7 +26,16 @@ import pyopencl as cl
 
 import focl
 from benchmarks import suite
-from benchmarks.harness import AtLeast, Peer, Row, geometric_mean, race, race_samplers, seconds_of
+from benchmarks.harness import (
+    AtLeast,
+    Peer,
+    Row,
+    geometric_mean,
+    leave_nothing_running,
+    race,
+    race_samplers,
+    seconds_of,
+)
 from benchmarks.suite.exhaustive import best_of_all
 from focl.bench.timing import compare
 
@@ -260,8 +268,6 @@ def _whole_run(dev, case, size, args, launches, tune):
             launch(*args)
         dev.sync()
 
-    for thread in threading.enumerate():
-        if thread.name == "focl tuner":
-            thread.join()
+    leave_nothing_running()
     focl.configure(tune=tune)
     return seconds_of(run)

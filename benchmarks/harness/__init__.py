@@ -4,7 +4,13 @@ A topic is a module of `benchmarks` with a function `rows(dev)` that yields `Row
 is published above its table: the first line is the heading, and the rest says what is timed.
 """
 
-from benchmarks.harness.measuring import Peer, race, race_samplers, seconds_of
+from benchmarks.harness.measuring import (
+    Peer,
+    leave_nothing_running,
+    race,
+    race_samplers,
+    seconds_of,
+)
 from benchmarks.harness.rows import NO_SLOWER, AtLeast, AtMost, Row, geometric_mean
 
 __all__ = [
@@ -14,6 +20,7 @@ __all__ = [
     "Peer",
     "Row",
     "geometric_mean",
+    "leave_nothing_running",
     "race",
     "race_samplers",
     "seconds_of",

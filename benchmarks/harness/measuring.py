@@ -1,6 +1,8 @@
 """The careful PyOpenCL user whom focl is timed against, and the timing itself."""
 
+import gc
 import os
+import threading
 import time
 
 import pyopencl as cl
@@ -8,6 +10,7 @@ import pyopencl as cl
 from benchmarks.harness.rows import Row
 from focl.bench.comparison import compare_samplers
 from focl.bench.timing import compare
+from focl.runtime import background
 
 PATIENCE = "FOCL_BENCHMARK_PATIENCE"
 """The variable through which `--patience` scales every budget in a topic's process."""
@@ -75,6 +78,15 @@ def seconds_of(function, *args, **kwargs):
     start = time.perf_counter()
     function(*args, **kwargs)
     return time.perf_counter() - start
+
+
+def leave_nothing_running():
+    """End a run as exit would, so that what it left to do slows neither side down."""
+    for thread in threading.enumerate():
+        if thread.name == "focl-tuner":
+            thread.join()
+    background.writes.run_all()
+    gc.collect()
 
 
 def _patient(budget):

@@ -1,12 +1,12 @@
 """A second compile of a program starts from what the first one stored."""
 
 import os
-import threading
 
 import numpy as np
 import pytest
 
 import focl
+from focl.runtime import background
 from focl.runtime.kernels import module, program_cache
 from focl.source import analysis
 
@@ -24,16 +24,10 @@ N = 1009
 @pytest.fixture(autouse=True)
 def shelf(tmp_path, monkeypatch):
     monkeypatch.setattr(program_cache, "_REBUILDS_PER_KERNEL", 0)
-    finish_writing()
+    background.writes.run_all()
     yield program_cache.shelf_in(focl.configure(cache_dir=tmp_path / "cache é").cache_dir)
-    finish_writing()
+    background.writes.run_all()
     focl.configure(cache_dir=None)
-
-
-def finish_writing():
-    for thread in threading.enumerate():
-        if thread.name == "focl-background":
-            thread.join()
 
 
 def pushed(dev, source=SOURCE, step=1, **options):
@@ -43,7 +37,7 @@ def pushed(dev, source=SOURCE, step=1, **options):
     bodies = dev.zeros(N, dtype)
     prog.push[N](N, dev.full(N, 1.5), bodies)
     (distance,) = np.unique(bodies.numpy()["at"][:, 1])
-    finish_writing()
+    background.writes.run_all()
     return prog, distance
 
 

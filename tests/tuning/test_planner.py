@@ -290,6 +290,24 @@ def test_the_tuner_takes_over_when_the_device_falls_behind(dev, monkeypatch):
     assert (y.numpy() == 20 * np.arange(N)).all()
 
 
+def test_an_unfinished_search_is_stored_by_the_time_the_process_ends(script, tmp_path):
+    script(
+        f"""
+        import focl
+        dev = focl.device()
+        add, x = dev.compile({ADD!r}).add, dev.zeros(1009, "int32")
+        for _ in range(40):
+            add[1009](x, x, 1)
+            dev.sync()
+        """,
+        FOCL_TUNE="1",
+        FOCL_THRESHOLDS="warm_up_seconds=0,launch_bound=0,budget=0,sample_every=4",
+        FOCL_CACHE_DIR=str(tmp_path / "cache"),
+    )
+    (winner,) = Store(tmp_path / "cache").winners().values()
+    assert not winner.settled and winner.choice["launches"] > 30
+
+
 def test_a_resumed_search_lists_its_candidates_without_parsing(dev, favour, monkeypatch):
     favour("4 items side by side")
     add, (x, y) = dev.compile(ADD).add, arrays(dev)

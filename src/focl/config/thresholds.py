@@ -19,9 +19,6 @@ class Thresholds:
     budget: float = 0.03
     """The wall time that exploring may cost, as a share of the time that the kernel has run."""
 
-    reinvest: float = 0.5
-    """The share of what tuning has saved that is added to that."""
-
     lead_seconds: float = 0.02
     """How far the host may run ahead of the device until a winner is found. May be `inf`."""
 
@@ -42,6 +39,9 @@ class Thresholds:
 
     sample_every: int = 512
     """The most launches between two timed ones, or 16 times that for the quickest kernels."""
+
+    reinvest: float = 0.5
+    """The share of what tuning has saved that is added to the budget."""
 
     @property
     def notable_seconds(self) -> float:

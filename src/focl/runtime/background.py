@@ -4,26 +4,16 @@ import threading
 from collections.abc import Callable
 from functools import partial
 
-_MOMENT = 0.05
+_LONGEST_DELAY = 1.0
 
 
-def start(work: Callable[[], None]) -> bool:
+def start(work: Callable[[], None], name: str) -> bool:
     """Run `work` on a thread that exit waits for, as drivers crash if unloaded while building."""
     try:
-        threading.Thread(target=work, name="focl-background", daemon=False).start()
+        threading.Thread(target=work, name=name, daemon=False).start()
     except RuntimeError:  # The interpreter is shutting down, or has no thread to spare.
         return False
     return True
-
-
-def start_later(work: Callable[[], None]) -> None:
-    """Like `start`, but leave the interpreter to the program for a moment, or until it ends."""
-
-    def wait_and_work() -> None:
-        threading.main_thread().join(_MOMENT)
-        work()
-
-    start(wait_and_work)
 
 
 class Turnstile:
@@ -34,7 +24,9 @@ class Turnstile:
 
     def offer(self, work: Callable[[], None]) -> None:
         """Start `work` on another thread, if the way is free."""
-        if self._taken.acquire(blocking=False) and not start(partial(self._run, work)):
+        if self._taken.acquire(blocking=False) and not start(
+            partial(self._run, work), "focl-tuner"
+        ):
             self._taken.release()
 
     def offer_here(self, work: Callable[[], None]) -> None:
@@ -48,4 +40,37 @@ class Turnstile:
             self._taken.release()
 
 
+class Postponed:
+    """Writes to the cache. They wait a second, or until exit, and so keep out of a short run."""
+
+    def __init__(self) -> None:
+        self._jobs: dict[str, Callable[[], None]] = {}
+        self._waiting = threading.Lock()
+        self._working = threading.RLock()
+
+    def put(self, key: str, job: Callable[[], None]) -> None:
+        """Take the place of any job that is waiting under this key."""
+        self._jobs[key] = job
+        if self._waiting.acquire(blocking=False) and not start(self._wait_and_run, "focl-cache"):
+            self._waiting.release()
+            self.run_all()
+
+    def run(self, key: str) -> None:
+        if key in self._jobs:
+            with self._working:
+                if job := self._jobs.pop(key, None):
+                    job()
+
+    def run_all(self) -> None:
+        with self._working:
+            for key in list(self._jobs):
+                self.run(key)
+
+    def _wait_and_run(self) -> None:
+        threading.main_thread().join(_LONGEST_DELAY)
+        self._waiting.release()
+        self.run_all()
+
+
 builds = Turnstile()
+writes = Postponed()

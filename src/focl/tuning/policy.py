@@ -76,7 +76,7 @@ class Policy(Generic[S]):
         self.gain = 1.0
         self.seconds = 0.0
         """The recent time of one launch of the best setting, or 0 until one is known."""
-        self.rounds = 0
+        self._rounds = 0
         self._saving = False
         self._plain = plain
         self._directions = directions
@@ -99,10 +99,6 @@ class Policy(Generic[S]):
         if not self.seconds:
             return _FIRST_LEAD
         return max(ROUND_LENGTH, self._limits.lead_seconds / self.seconds)
-
-    @property
-    def decided(self) -> int:
-        return len(self._verdicts)
 
     @property
     def progress(self) -> Progress[S]:
@@ -148,7 +144,7 @@ class Policy(Generic[S]):
     @property
     def _entry_price(self) -> float:
         """Each run pays to list its candidates, which is wasted unless it can then try one."""
-        has_begun = self._runs is not None or self.rounds
+        has_begun = self._runs is not None or self._rounds
         return 0.0 if has_begun else _LISTING_SECONDS + (ROUND_LENGTH - 1) * self.seconds
 
     def _end_warm_up(self) -> None:
@@ -226,7 +222,7 @@ class Policy(Generic[S]):
         if not of.complete or self._trials.get(setting) is not trial:
             return
         trial.in_flight -= 1
-        self.rounds += 1
+        self._rounds += 1
         trial.add(of)
         self._sample(self.best, of.times[0])
         if verdict := trial.verdict():

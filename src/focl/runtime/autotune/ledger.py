@@ -1,8 +1,8 @@
 """One workload's entry in the store of winners."""
 
 import math
-import threading
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from focl.driver.build import Build
@@ -39,11 +39,10 @@ class Ledger:
         self._size_class = size_class
         self._store = Store(module.config.cache_dir)
         self._key = store_key(module, kernel.name, size_class, family.identity)
-        self._unwritten: list[tuple[Finding, Build | None]] = []
-        self._writing = threading.Lock()
 
     def read(self) -> Finding | None:
         """The stored finding, if it is one that this kernel can use."""
+        background.writes.run(self._key)
         if (winner := self._store.get(self._key)) is None:
             return None
         try:
@@ -60,17 +59,14 @@ class Ledger:
         return None
 
     def write(self, finding: Finding, build: Build | None, *, wait: bool = False) -> None:
-        self._unwritten.append((finding, build))
-        if wait or not background.start(self._write_latest):
-            self._write_latest()
+        background.writes.put(self._key, partial(self._write, finding, build))
+        if wait:
+            background.writes.run_all()
 
-    def _write_latest(self) -> None:
-        with self._writing, suppress(Error):
-            if count := len(self._unwritten):
-                finding, build = self._unwritten[count - 1]
-                del self._unwritten[:count]
-                binary = build.binary() if build else b""
-                self._store.put(self._key, self._winner(finding._replace(binary=binary)))
+    def _write(self, finding: Finding, build: Build | None) -> None:
+        with suppress(Error):
+            binary = build.binary() if build else b""
+            self._store.put(self._key, self._winner(finding._replace(binary=binary)))
 
     def _winner(self, finding: Finding) -> Winner:
         progress = finding.progress

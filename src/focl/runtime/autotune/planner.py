@@ -5,6 +5,7 @@ A short script should not even pay for importing it.
 
 from typing import TYPE_CHECKING, Any
 
+from focl.runtime import background
 from focl.runtime.autotune.watch import Watch
 from focl.runtime.kernels.planners import FOREVER, plain_plan
 from focl.runtime.kernels.site import Call, Site
@@ -63,6 +64,7 @@ class TuningPlanner:
             return False
         self._unstored = size_class
         key = store_key(module, self._kernel.name, size_class, None)
+        background.writes.run(key)
         return shelf_in(module.config.cache_dir).has(key)
 
 

@@ -23,7 +23,6 @@ from focl.tuning.tiling import SizeClass
 
 HISTORY_KEPT = 4096
 
-_ROUNDS_STORED = 12
 # A timing does not show what a second enqueue costs the host.
 _ENQUEUE_SECONDS = 3e-6
 # This many launches that break the assumptions, each soon after the last, are a new workload.
@@ -72,9 +71,7 @@ class Workload:
         self._launches = self._untimed_until = 0
         self._misfits = self._last_misfit = self._restarts = 0
         self._hints: list[Setting] = []
-        self._stored = self._standing
-        self._due = limits.notable_seconds
-        self._rounds_stored = 0
+        self._stored_winner: Setting | None = None
         finding = self._ledger.read()
         self._is_notable = finding is not None
         if finding:
@@ -138,7 +135,7 @@ class Workload:
     def _adopt(self, workshop: Workshop, progress: Progress[Setting]) -> None:
         self._workshop = workshop
         self._policy.resume(progress._replace(seconds=progress.seconds * self._items))
-        self._stored = self._standing
+        self._stored_winner = progress.best if progress.settled else None
 
     def _directions(self, best: Setting) -> Iterator[Sequence[Setting]]:
         yield self._hints
@@ -204,24 +201,14 @@ class Workload:
         self._hints = [self._policy.best]
         self._policy.resume(Progress(self.family.plain, balance=self._budget.balance))
 
-    @property
-    def _standing(self) -> tuple[Setting, bool, int, int]:
-        policy = self._policy
-        return policy.best, policy.state is State.RUN, policy.decided, len(self._workshop.matched)
-
     def _store_progress(self) -> None:
-        """Store each result and, ever more rarely, the effort so far, so that short runs add up."""
+        """Keep the store up to date with an unfinished search too, so that short runs add up."""
         policy, workshop = self._policy, self._workshop
-        standing = self._standing
-        ran = self._launches * policy.seconds
-        # A run may end at any moment, and a short one cannot spare a single round.
-        has_news = ran >= self._due or self._rounds_stored < policy.rounds <= _ROUNDS_STORED
-        is_known = standing == self._stored and (policy.state is State.RUN or not has_news)
-        self._is_notable |= ran >= self._due
-        if is_known or not self._is_notable:
+        self._is_notable |= self._launches * policy.seconds >= self.limits.notable_seconds
+        winner = policy.best if policy.state is State.RUN else None
+        if not self._is_notable or (winner and winner == self._stored_winner):
             return
-        self._stored, self._rounds_stored = standing, policy.rounds
-        self._due = max(self._due, 1.5 * ran)
+        self._stored_winner = winner
         progress = policy.progress._replace(seconds=policy.seconds / self._items)
         if workshop.inconclusive:
             progress = progress._replace(settled=False, verdicts=())

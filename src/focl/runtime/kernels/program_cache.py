@@ -62,7 +62,7 @@ class ProgramCache:
             return None
 
     def write(self, known: Known, build: Build) -> None:
-        background.start_later(functools.partial(self._write, known, build))
+        background.writes.put(self._key, functools.partial(self._write, known, build))
 
     def _write(self, known: Known, build: Build) -> None:
         facts = {name: each.record() for name, each in known.facts.items()}
