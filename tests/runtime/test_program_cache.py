@@ -79,7 +79,9 @@ def test_any_change_makes_another_program(dev, shelf, tmp_path, monkeypatch):
     assert pushed(dev, path)[1] == 4.5
     monkeypatch.setattr(program_cache, "_own_code", lambda: "a later focl")
     assert pushed(dev, path)[1] == 4.5
-    assert len(shelf.files()) == 5
+    monkeypatch.setenv("POCL_EXTRA_BUILD_FLAGS", "-w")
+    assert pushed(dev, path)[1] == 4.5
+    assert len(shelf.files()) == 6
 
 
 @pytest.mark.parametrize("keep", [0, 10, 200, -1])

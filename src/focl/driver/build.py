@@ -1,5 +1,6 @@
 """Built programs, their kernels, and what the driver reports about them."""
 
+import os
 import re
 import struct
 import sys
@@ -37,6 +38,12 @@ _CHATTER = re.compile(
 # PoCL renames built-in functions with macros, which catch anything else of the same name.
 _POCL_PREFIX = re.compile(r"\b_cl_")
 _NO_PARAMETERS = re.compile(r"(\b(?:__)?kernel\s[^;{}]{0,200}?\bvoid\s+\w+\s*)\(\s*(?:void\s*)?\)")
+_OPTION_VARIABLES = (
+    "POCL_EXTRA_BUILD_FLAGS",
+    "OCLGRIND_BUILD_OPTIONS",
+    "AMD_OCL_BUILD_OPTIONS",
+    "AMD_OCL_BUILD_OPTIONS_APPEND",
+)
 _BYTES, _SIZE_OUT = ffi.typeof("char[]"), ffi.typeof("size_t *")
 _USUAL_ANSWER = 256
 
@@ -57,6 +64,11 @@ class Declaration(NamedTuple):
     type_name: str
     space: AddressSpace
     const: bool
+
+
+def outside_options() -> list[str | None]:
+    """What drivers take from the environment, and add to every build."""
+    return [os.environ.get(variable) for variable in _OPTION_VARIABLES]
 
 
 class Build:

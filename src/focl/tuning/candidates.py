@@ -188,8 +188,8 @@ class Candidates:
     def _on_cpu(self, best: Setting) -> Runs:
         variant = best.variant or Variant(self._ones, looped=True)
         start = best if best.variant else self._usual(variant)
-        # Which counts a compiler turns into good vector code is erratic, so each stands alone. But
-        # each is a build, and few items do not beat many unless a middling number does.
+        # Which counts make good vector code is erratic, so most stand alone. But each is a build,
+        # and a few items are only worth one if four did not lose.
         many = variant.items[0] >= 8
         runs = [[8], [16], [4, 2, 1]] if many else [[8], [1], [16], [4, 2]]
         for counts in runs if self._levers.loops else [[16], [1], [4]]:

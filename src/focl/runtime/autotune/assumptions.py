@@ -23,10 +23,10 @@ def observed(call: Call) -> Assumptions:
     """All that is useful and true of one launch."""
     site, values, facts = call.site, call.values, call.site.kernel.facts
     integers = {index: values[index] for index in _integer_places(site.kernel)}
+    # A modulus of any size is worth knowing: a remainder by a constant takes no division.
     constants = {
         index: value
         for index, value in integers.items()
-        # A remainder by a constant takes no division.
         if (facts.loops and 0 <= value <= _LARGEST_CONSTANT)
         or (index in facts.moduli and value > 0)
     }

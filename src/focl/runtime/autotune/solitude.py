@@ -20,13 +20,18 @@ class Solitude:
     @contextmanager
     def on(self, stream: Stream) -> Iterator[None]:
         """Call under the device's lock."""
-        engine = stream.engine
-        # A user event, perhaps one of PyOpenCL's, could turn a needless wait into a hang.
-        is_safe = not (engine.gated or any(each.shared for each in engine.streams))
-        is_wanted = is_safe and engine.device.target.is_cpu
-        others = [each for each in self.streams if each is not stream] if is_wanted else []
+        others = self._rivals(stream)
         stream.follow([other.fence for other in others])
         yield
         launched = stream.fence
         for other in others:
             other.follow([launched])
+
+    def _rivals(self, stream: Stream) -> list[Stream]:
+        engine = stream.engine
+        if not engine.device.target.is_cpu:
+            return []
+        # A user event, perhaps one of PyOpenCL's, could turn a needless wait into a hang.
+        if engine.gated or any(each.shared for each in engine.streams):
+            return []
+        return [each for each in self.streams if each is not stream]

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from focl.driver.build import Build
+from focl.driver.build import Build, outside_options
 from focl.driver.discovery import DeviceInfo
 from focl.errors import Error
 from focl.runtime import background
@@ -51,7 +51,7 @@ class ProgramCache:
         self._binary_is_dear = info.is_pocl
         files = sorted({origin.file for origin in source.origins})  # Facts quote their names.
         device = (info.name, info.platform, info.driver, info.cl.version)
-        self._key = key_of(source.text, files, options, device, _own_code())
+        self._key = key_of(source.text, files, options, outside_options(), device, _own_code())
 
     def read(self) -> Known | None:
         try:
