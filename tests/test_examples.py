@@ -7,7 +7,7 @@ import pytest
 pytest.importorskip("scipy")
 
 from benchmarks.harness import Peer
-from benchmarks.programs import SIZES, SMALL, Contest
+from benchmarks.programs import ON_CPU, SIZES, Contest
 
 
 @pytest.fixture(params=SIZES)
@@ -25,4 +25,5 @@ def test_the_example_agrees_with_its_reference(name, capsys):
 # PyOpenCL warns of any build log, and some drivers always write one.
 @pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
 def test_the_twin_agrees_with_the_example(name, dev):
-    Contest.of(name, SMALL, dev, Peer(dev)).check()
+    small, _ = ON_CPU
+    Contest.of(name, small, dev, Peer(dev)).check()

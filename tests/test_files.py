@@ -15,6 +15,7 @@ WRITERS = """
 import importlib.util, os, resource, shutil, signal, threading
 from pathlib import Path
 import focl
+from focl.runtime import background
 from focl.tuning.store import Store, Winner
 
 Path("k.cl").write_text("kernel void k(global int *x) { *x = TILE; }")
@@ -22,6 +23,7 @@ dev = focl.device()
 prog, x = dev.compile(Path("k.cl"), sizes={"TILE": 4}), dev.zeros(1, "int32")
 with dev.profile() as profile:
     prog.k[1](x)
+background.writes.run_all()
 timing, store = focl.benchmark(lambda: None, budget=0.01), Store("out")
 winner = Winner("k", "device", "1", "variant", 1.0, 1.0, True, {})
 Path("out").mkdir()
