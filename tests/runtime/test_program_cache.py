@@ -79,7 +79,7 @@ def test_any_change_makes_another_program(dev, shelf, tmp_path, monkeypatch):
     assert pushed(dev, path)[1] == 4.5
     monkeypatch.setattr(program_cache, "_own_code", lambda: "a later focl")
     assert pushed(dev, path)[1] == 4.5
-    monkeypatch.setenv("POCL_EXTRA_BUILD_FLAGS", "-w")
+    monkeypatch.setenv("OCLGRIND_BUILD_OPTIONS", "-w")  # PoCL would remember its own for good.
     assert pushed(dev, path)[1] == 4.5
     assert len(shelf.files()) == 6
 
