@@ -28,8 +28,13 @@ def prog(dev):
 
 @pytest.fixture
 def not_rewritable(dev, monkeypatch):
-    monkeypatch.setattr(planners, "shifted", lambda analysis, name: None)
-    return dev.compile(SOURCE)
+    program, shifted = dev.compile(SOURCE), planners.shifted
+
+    def all_but_this(analysis, name):
+        return None if analysis is program[name].module.analysis else shifted(analysis, name)
+
+    monkeypatch.setattr(planners, "shifted", all_but_this)
+    return program
 
 
 @pytest.mark.parametrize("program", ["prog", "not_rewritable"])

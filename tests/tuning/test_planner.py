@@ -279,15 +279,20 @@ def test_the_tuner_takes_over_by_running_time_and_not_by_count(dev, monkeypatch,
     assert not is_tuned(launches=300, nanoseconds=5_000)
 
 
-def test_the_tuner_takes_over_when_the_device_falls_behind(dev, monkeypatch):
+@pytest.mark.parametrize("finished", [0, 1])
+def test_the_tuner_takes_over_when_the_device_falls_behind(dev, monkeypatch, finished):
     monkeypatch.setenv("FOCL_TUNE", "1")
-    add, (x, y) = dev.compile(f"{ADD} // behind").add, arrays(dev)
+    monkeypatch.setattr(watch, "perf_counter", lambda: 1e12)
+    add, (x, y) = dev.compile(f"{ADD} // behind after {finished}").add, arrays(dev)
+    for _ in range(finished):
+        add[N](x, y, 1)
+    dev.sync()
     dev.current_queue.wait_for(gate := dev.user_event())
-    for _ in range(20):
+    for _ in range(30 - finished):
         add[N](x, y, 1)
     gate.complete()
     assert add.tunings
-    assert (y.numpy() == 20 * np.arange(N)).all()
+    assert (y.numpy() == 30 * np.arange(N)).all()
 
 
 def test_an_unfinished_search_is_stored_by_the_time_the_process_ends(script, tmp_path):

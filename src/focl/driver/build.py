@@ -22,6 +22,11 @@ _SPACES: dict[int, AddressSpace] = {
     cl.kernel_arg_address_qualifier.LOCAL: "local",
     cl.kernel_arg_address_qualifier.PRIVATE: "private",
 }
+_DECLARED = [
+    int(getattr(cl.kernel_arg_info, what))
+    for what in ("NAME", "TYPE_NAME", "ADDRESS_QUALIFIER", "TYPE_QUALIFIER")
+]
+_CONST = int(cl.kernel_arg_type_qualifier.CONST)
 _REJECTIONS = {
     cl.status_code.BUILD_PROGRAM_FAILURE,
     cl.status_code.INVALID_BUILD_OPTIONS,
@@ -162,6 +167,7 @@ class BuiltKernel:
         check(status[0], f"Creating the kernel {name}")
         self._kernel = ffi.gc(kernel, lib.clReleaseKernel)
         self.handle = int(ffi.cast("handle", kernel))
+        self._room, self._size = ffi.new(_BYTES, _USUAL_ANSWER), ffi.new(_SIZE_OUT)
         (self.parameter_count,) = self._ask("I", lib.clGetKernelInfo, cl.kernel_info.NUM_ARGS)
         info, query = cl.kernel_work_group_info, lib.clGetKernelWorkGroupInfo
         # Asked before any argument is set, so `local` parameters do not count yet.
@@ -187,15 +193,15 @@ class BuiltKernel:
         check(lib.clSetKernelArg(self.handle, index, nbytes, NULL), "Reserving local memory")
 
     def declaration(self, index: int) -> Declaration:
-        info, query = cl.kernel_arg_info, lib.clGetKernelArgInfo
-        name, type_name = (
-            _POCL_PREFIX.sub("", self._answer(query, index, what).rstrip(b"\0").decode())
-            for what in (info.NAME, info.TYPE_NAME)
+        name, type_name, space, qualifiers = [
+            self._answer(lib.clGetKernelArgInfo, index, what) for what in _DECLARED
+        ]
+        return Declaration(
+            _as_written(name),
+            _as_written(type_name),
+            _SPACES[int.from_bytes(space, sys.byteorder)],
+            bool(int.from_bytes(qualifiers, sys.byteorder) & _CONST),
         )
-        (space,) = self._ask("I", query, index, info.ADDRESS_QUALIFIER)
-        qualifiers = self._answer(query, index, info.TYPE_QUALIFIER)
-        const = int.from_bytes(qualifiers, sys.byteorder) & cl.kernel_arg_type_qualifier.CONST
-        return Declaration(name, type_name, _SPACES[space], bool(const))
 
     def _ask(self, layout: str, query: Callable[..., int], *question: int) -> tuple[int, ...]:
         answer = bytearray(struct.calcsize(layout))
@@ -204,10 +210,14 @@ class BuiltKernel:
         return struct.unpack(layout, answer)
 
     def _answer(self, query: Callable[..., int], *question: int) -> bytes:
-        size = ffi.new(_SIZE_OUT)
-        answer = ffi.new(_BYTES, _USUAL_ANSWER)
-        if query(self.handle, *question, len(answer), answer, size):
+        size = self._size
+        if query(self.handle, *question, len(self._room), self._room, size):
             check(query(self.handle, *question, 0, NULL, size), "Querying a kernel")
-            answer = ffi.new(_BYTES, size[0])
-            check(query(self.handle, *question, size[0], answer, NULL), "Querying a kernel")
-        return ffi.buffer(answer, size[0])[:]
+            self._room = ffi.new(_BYTES, size[0])
+            check(query(self.handle, *question, size[0], self._room, NULL), "Querying a kernel")
+        return ffi.buffer(self._room, size[0])[:]
+
+
+def _as_written(answer: bytes) -> str:
+    text = answer.rstrip(b"\0").decode()
+    return _POCL_PREFIX.sub("", text) if "_cl_" in text else text

@@ -1,7 +1,9 @@
 """Work that stays off the caller's path."""
 
+import _thread
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 _LONGEST_DELAY = 1.0
@@ -14,6 +16,25 @@ def start(work: Callable[[], None], name: str) -> bool:
     except RuntimeError:  # The interpreter is shutting down, or has no thread to spare.
         return False
     return True
+
+
+@contextmanager
+def alongside(work: Callable[[threading.Event], None]) -> Iterator[None]:
+    """Run `work` during the block. It is given an event that is set when the block has ended."""
+    ended, working = threading.Event(), threading.Lock()
+
+    def run() -> None:
+        with working:
+            if not ended.is_set():
+                work(ended)
+
+    _thread.start_new_thread(run, ())  # Unlike `Thread.start`, this does not wait for the thread.
+    try:
+        yield
+    finally:
+        ended.set()
+        with working:
+            pass
 
 
 class Turnstile:

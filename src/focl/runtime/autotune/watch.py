@@ -13,7 +13,8 @@ from focl.profiling.records import Timing
 from focl.runtime.autotune.padding import first_plan
 from focl.runtime.kernels.site import Call, Site
 
-_FEW_LAUNCHES = 16
+# A first launch may end while the host is still setting up, so another check follows soon.
+_FIRST_CHECKS = (16, 24)
 _SPARSER = 4
 
 
@@ -42,7 +43,8 @@ class Watch:
             return False
 
         if is_due:
-            self._due_after = max(_FEW_LAUNCHES, _SPARSER * launches)
+            later = (count for count in _FIRST_CHECKS if count > launches)
+            self._due_after = next(later, _SPARSER * launches)
         times = is_old and stream.timed and (is_due or not self._has_timed)
         self._has_timed |= times
         reader = partial(self._read, call.site) if times else None

@@ -144,7 +144,7 @@ class Workload:
     def _count(self, site: Site, coming: int = 0) -> None:
         """Count the launches that a site has made on credit, and those about to be made."""
         made = site.launches + site.granted - site.credit
-        counted = site.memo.get(Workload, made)
+        counted = site.memo.get(Workload, 0)
         launches = max(made + coming - counted, coming)
         site.memo[Workload] = counted + launches
         self._launches += launches

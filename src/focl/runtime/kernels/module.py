@@ -5,7 +5,6 @@ import logging
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
 from functools import cached_property
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -13,7 +12,8 @@ from typing import TYPE_CHECKING
 from focl.config.settings import Config
 from focl.driver.build import Build, Declaration
 from focl.driver.pocl import require_linker
-from focl.errors import CompileError, DeviceError
+from focl.errors import CompileError, DeviceError, Error
+from focl.runtime import background
 from focl.runtime.datatypes import CType
 from focl.runtime.kernels import dumps
 from focl.runtime.kernels.kernel import Kernel
@@ -33,6 +33,9 @@ if TYPE_CHECKING:
     from focl.tuning.budget import Budget
 
 _log = logging.getLogger("focl.build")
+
+# The build needs the GIL until it is in the driver.
+_HEAD_START = 0.001
 
 
 class Module:
@@ -76,22 +79,19 @@ class Module:
 
     def _build_and_analyse(self, source: Source) -> Build:
         """The driver builds without the GIL, which leaves the time free for the rest."""
-        building: Future[Build] = Future()
-        threading.Thread(
-            target=self._build_into, args=[building, source], name="focl-build"
-        ).start()
+        with background.alongside(self._analyse_until):
+            build = self.compile(source, original=True)
         require_linker(self.engine.info)
-        with contextlib.suppress(*OBSTACLES):
-            for kernel in self.analysis.unit.kernels:
-                if not building.done():
-                    self.analysis.facts(kernel.name)
-        return building.result()
+        return build
 
-    def _build_into(self, building: "Future[Build]", source: Source) -> None:
-        try:
-            building.set_result(self.compile(source, original=True))
-        except BaseException as error:
-            building.set_exception(error)
+    def _analyse_until(self, built: threading.Event) -> None:
+        """Only works ahead: whatever fails here fails again where it is needed."""
+        if not built.wait(_HEAD_START):
+            with contextlib.suppress(Error, *OBSTACLES):
+                require_linker(self.engine.info)
+                for kernel in self.analysis.unit.kernels:
+                    if not built.is_set():
+                        self.analysis.facts(kernel.name)
 
     def compile(self, source: Source, more: Sequence[str] = (), *, original: bool = False) -> Build:
         """Build this program, or a rewrite of it, with `more` options. Safe on any thread."""
