@@ -192,10 +192,16 @@ class Candidates:
         # and a few items are only worth one if four did not lose.
         many = variant.items[0] >= 8
         runs = [[8], [16], [4, 2, 1]] if many else [[8], [1], [16], [4, 2]]
-        for counts in runs if self._levers.loops else [[16], [1], [4]]:
-            yield [_with_items(start, variant, replaced(self._ones, 0, n), True) for n in counts]
-        if len(self._size) > 1:
-            yield [self._usual(variant._replace(swapped=not variant.swapped))]
+        first, *others = (
+            [_with_items(start, variant, replaced(self._ones, 0, count), True) for count in counts]
+            for counts in (runs if self._levers.loops else [[16], [1], [4]])
+        )
+        yield first
+        if len(self._size) > 1:  # No count makes up for walking across the rows.
+            swapped = variant._replace(swapped=not variant.swapped)
+            items = variant.items if best.variant else replaced(self._ones, 0, 8)
+            yield [_with_items(self._usual(swapped), swapped, items, True)]
+        yield from others
         if best.variant:
             yield from self._blocks(best)
             return
