@@ -87,7 +87,8 @@ def test_each_driver_call_fails_in_turn(staging, monkeypatch, compiles):
             saboteur.install(patch)
             try:
                 if compiles:
-                    dev.compile(SOURCE).add[1](1, dev.empty(1, "int32"))
+                    unstored = f"{SOURCE}// {victim}"  # A stored program takes fewer calls.
+                    dev.compile(unstored).add[1](1, dev.empty(1, "int32"))
                 else:
                     assert workload(dev, add) == [9, 4, 263]
             except focl.Error as error:
