@@ -7,6 +7,7 @@ import pyopencl as cl
 import pytest
 
 import focl
+from focl.runtime import background
 
 SOURCE = "kernel void inc(global int *x) { x[get_global_id(0)] += 1; }"
 
@@ -71,6 +72,7 @@ def test_nothing_is_left_behind(fresh, monkeypatch, make):
         return tracemalloc.get_traced_memory()[0], fresh.engine.context.cl.reference_count
 
     after(20)
+    background.writes.run_all()  # Or storing the program could fall into the measurement.
     tracemalloc.start()
     try:
         (bytes_before, objects_before), (bytes_after, objects_after) = after(200), after(600)
