@@ -54,7 +54,7 @@ def _assertions(dev):
 
     plain[count](1.0, x, y, count)
     what = "reads of a failure record at a wait, in a program with no assertions"
-    yield Row(what, len(dev.engine.checks), "reads", target=AtMost(gpu=0, cpu=0))
+    yield Row(what, len(dev.context.checks), "reads", target=AtMost(gpu=0, cpu=0))
     plain[count].tune(1.0, x, y, count)
     same, tuned = launches(plain, count, 20), launches(plain, count, 20, local=None)
     for condition in ("x[i] >= 0", "i < n"):

@@ -48,7 +48,7 @@ def rows(dev):
         for _ in range(CALLS):
             saxpy[N](N, 2.0, x, y)
         dev.sync()
-        dev.timings.collect()
+        dev.context.timings.collect()
 
     yield from _long_run(dev, launch)  # First, before other profiles leave memory to reuse.
     yield from _launches(dev, launch)

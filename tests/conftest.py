@@ -66,3 +66,24 @@ def script(python, tmp_path):
 def command(python):
     """Run the `focl` command."""
     return lambda *arguments, **options: python("-m", "focl", *arguments, **options)
+
+
+SLOW = """
+kernel void slow(global float *x, int turns, float value) {
+    float s = 0;
+    for (int i = 0; i < turns; i++) s = sin(s) + 1;
+    x[get_global_id(0)] = value + (s > 9);
+}"""
+
+
+@pytest.fixture(scope="session")
+def set_slowly():
+    """Fill an array by a launch that is still running when the next line of a test starts."""
+    kernels = {}
+
+    def launch(array, value):
+        if array.device not in kernels:
+            kernels[array.device] = array.device.compile(SLOW).slow
+        kernels[array.device][array.size](array, 300_000 // array.size, value, local=1)
+
+    return launch

@@ -12,10 +12,10 @@ from focl.files import replacing
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
 
 WRITERS = """
-import importlib.util, os, resource, shutil, signal, threading
+import os, resource, shutil, signal, threading
 from pathlib import Path
 import focl
-from focl.runtime import background
+from focl import background
 from focl.tuning.store import Store, Winner
 
 Path("k.cl").write_text("kernel void k(global int *x) { *x = TILE; }")
@@ -37,9 +37,8 @@ writers = [
     lambda: prog.sizes.save("out/sizes.toml"),
     lambda: prog.k.save_history("out/history.csv"),
     lambda: timing.save("out/timing.json"),
+    lambda: profile.save("out/page.html"),
 ]
-if importlib.util.find_spec("plotly"):
-    writers.append(lambda: profile.save("out/page.html"))
 for write in writers:
     write()
 shutil.copytree("out", "before")

@@ -8,9 +8,9 @@ import time
 import pyopencl as cl
 
 from benchmarks.harness.rows import Row
+from focl import background
 from focl.bench.comparison import compare_samplers
 from focl.bench.timing import compare
-from focl.runtime import background
 
 PATIENCE = "FOCL_BENCHMARK_PATIENCE"
 """The variable through which `--patience` scales every budget in a topic's process."""

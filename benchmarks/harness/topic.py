@@ -16,7 +16,7 @@ def run_topic(name, folder):
     dev = focl.device()
     run = {
         "description": inspect.getdoc(module),
-        "environment": environment([dev]),
+        "environment": environment([dev.info]),
         "rows": [],
         "error": "the process ended",
     }

@@ -7,7 +7,7 @@ from functools import partial
 from focl.errors import Error
 from focl.runtime.autotune.families import Automatic
 from focl.runtime.autotune.workshop import Workshop
-from focl.runtime.kernels.site import Site
+from focl.runtime.launch.site import Site
 from focl.source.variants import Variant
 from focl.tuning.budget import Budget
 from focl.tuning.candidates import WINDOWS
@@ -26,7 +26,7 @@ def best_of_all(kernel, size, args):
     workshop = Workshop(
         kernel, family, family.observe(call), Budget(kernel.module.config.thresholds)
     )
-    on_cpu = kernel.engine.device.target.is_cpu
+    on_cpu = kernel.context.target.is_cpu
     settings = _on_cpu(len(size)) if on_cpu else _on_gpu(len(size), family.levers)
     plans = {
         setting: workshop.plan(call, setting)
@@ -79,5 +79,5 @@ def _seconds(call, plan, runs):
             call.rehearse(plan, call.values, timings.append)
     except Error:
         return math.inf
-    call.stream.engine.device.sync()
+    call.stream.scheduler.device.sync()
     return min(timing.end - timing.start for timing in timings)

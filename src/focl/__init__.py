@@ -3,6 +3,13 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from focl.api.array import Array, swap
+from focl.api.device import Device
+from focl.api.events import Event, wait
+from focl.api.interop import from_pyopencl
+from focl.api.program import Program
+from focl.api.queue import Queue
+from focl.api.selection import device, devices
 from focl.config.settings import Config, configure
 from focl.config.thresholds import Thresholds
 from focl.errors import (
@@ -14,20 +21,13 @@ from focl.errors import (
     OutOfMemoryError,
     WaitTimeoutError,
 )
-from focl.runtime.device import Device
-from focl.runtime.interop import from_pyopencl
-from focl.runtime.kernels.geometry import round_up
-from focl.runtime.kernels.kernel import Kernel
-from focl.runtime.kernels.parameters import Local
-from focl.runtime.kernels.program import Program
-from focl.runtime.memory.array import Array, swap
-from focl.runtime.queues.events import Event, wait
-from focl.runtime.queues.queue import Queue
-from focl.runtime.selection import device, devices
+from focl.runtime.launch.geometry import round_up
+from focl.runtime.launch.kernel import Kernel
+from focl.runtime.launch.parameters import Local
 
 if TYPE_CHECKING:
+    from focl.api.profile import Profile
     from focl.bench.timing import benchmark, compare
-    from focl.runtime.profile import Profile
 
 __version__ = "0.1.0"
 __all__ = [
@@ -41,7 +41,7 @@ __all__ = [
 _LAZY = {
     "benchmark": "focl.bench.timing",
     "compare": "focl.bench.timing",
-    "Profile": "focl.runtime.profile",
+    "Profile": "focl.api.profile",
 }
 
 if not TYPE_CHECKING:

@@ -1,8 +1,13 @@
 """The exceptions that focl raises."""
 
+from focl.terminal import inert
+
 
 class Error(Exception):
     """The base of every focl exception."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(inert(message))  # It may quote names and source, and goes to a terminal.
 
 
 class DeviceError(Error):
@@ -22,7 +27,7 @@ class CompileError(Error):
 
     def __init__(self, message: str, log: str = "") -> None:
         super().__init__(message)
-        self.log = log
+        self.log = inert(log)
 
 
 class ArgumentError(Error, TypeError, ValueError):

@@ -16,7 +16,7 @@ QUICK = ["--launches", 200, "--warm-up", 5, "--budget", 1]
 @pytest.fixture(scope="module")
 def binary(dev):
     source = "kernel void idle(void) {} kernel void busy(global int *x) { *x = 1; }"
-    return Build(dev.engine.context, source, ()).binary()
+    return Build(dev.context.driver, source, ()).binary()
 
 
 def test_every_section_is_printed_and_saved(command, dev, tmp_path):
@@ -38,7 +38,6 @@ def test_every_section_is_printed_and_saved(command, dev, tmp_path):
 
 
 def test_a_prebuilt_binary_is_measured_and_plotted(command, binary, tmp_path):
-    pytest.importorskip("plotly")
     (tmp_path / "idle.bin").write_bytes(binary)
     printed = command("bench", *QUICK, "--binary", "idle.bin", "--kernel", "idle", "-o", "x.html")
     assert "Bandwidth" in printed.stdout

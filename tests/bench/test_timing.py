@@ -29,7 +29,7 @@ def test_benchmark_gives_samples_of_both_clocks(dev, count, tmp_path):
     assert result.host.size == result.device.size >= 1
     assert (result.host > 0).all() and (result.device > 0).all()
     assert counter.numpy()[0] == 1 + 3 * (result.host.size + result.device.size)
-    assert not dev.timings.observers
+    assert not dev.context.timings.observers
     assert str(result).startswith("host") and "device" in str(result)
 
     result.save(tmp_path / "count.json")
@@ -81,13 +81,13 @@ def test_quick_calls_are_batched_to_a_millisecond(clock):
 
 def test_a_failing_function_leaves_no_observer_behind(dev):
     def fail_when_watched():
-        if dev.timings.observers:
+        if dev.context.timings.observers:
             raise KeyError
 
     dev.sync()
     with pytest.raises(KeyError):
         focl.benchmark(fail_when_watched, calls=1)
-    assert not dev.timings.observers
+    assert not dev.context.timings.observers
 
 
 def test_a_call_in_place_of_a_function_says_what_to_write():

@@ -3,7 +3,7 @@ import atexit
 import pytest
 
 import focl
-from focl.runtime import whole_program
+from focl.api import whole_program
 
 
 @pytest.fixture(scope="package")

@@ -181,7 +181,7 @@ def test_a_dropped_program_still_reports_and_then_is_freed(dev):
         dev.sync()
     gc.collect()
     assert failures() is None
-    assert not dev.engine.checks
+    assert not dev.context.checks
 
 
 @pytest.mark.parametrize(
@@ -195,7 +195,7 @@ def test_ndebug_and_a_programs_own_macro_leave_nothing_to_check(dev, text):
     prog = dev.compile(text + "\nkernel void k(global int *y) { BODY y[0] += 1; }")
     y = dev.zeros(1, "int32")
     prog.k[1](y)
-    assert not dev.engine.checks
+    assert not dev.context.checks
     assert y.numpy()[0] == 1
     assert prog.log == ""
 

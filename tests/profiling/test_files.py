@@ -1,7 +1,6 @@
 import csv
 import json
 import shutil
-import sys
 import tracemalloc
 from itertools import pairwise
 
@@ -110,8 +109,6 @@ def test_a_trace_reopens_whole(report, tmp_path, resave):
 
 @pytest.mark.parametrize("suffix", [".json", ".csv", ".html"])
 def test_an_empty_profile_saves(simulated, tmp_path, suffix):
-    if suffix == ".html":
-        pytest.importorskip("plotly")
     path = simulated().report().save(tmp_path / f"empty{suffix}")
     if suffix == ".json":
         assert "No commands were recorded" in str(Report(saved.load_trace(path)))
@@ -187,16 +184,8 @@ def test_a_notebook_gets_escaped_tables(report):
     assert "&lt;img" in fragment
 
 
-def test_without_plotly_the_tables_are_still_saved(report, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "plotly.offline", None)
-    with pytest.raises(focl.Error, match=r'pip install "\.\[plots\]"'):
-        report.save(tmp_path / "p.html")
-    assert "blur" in (tmp_path / "p.html").read_text(encoding="utf-8")
-
-
 @pytest.fixture
 def browser_page():
-    pytest.importorskip("plotly")
     playwright = pytest.importorskip("playwright.sync_api")
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs chromium on PATH")

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from focl.api import mpi
 from focl.profiling.report import Report
 from focl.profiling.saved import load_trace
-from focl.runtime import mpi
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "halo_exchange.py"
 

@@ -16,7 +16,7 @@ def fresh(dev):
 def staging(dev):
     """A device that is treated as a discrete GPU, and stages transfers from 128 KiB."""
     fresh = focl.Device(dataclasses.replace(dev.info, discrete=True))
-    stager = fresh.engine.stager
+    stager = fresh.context.transfers.stager
     stager.enabled, stager.threads, stager.patience = True, 3, 0
     stager.chunk, stager.smallest = 32 * KiB, 128 * KiB
     return fresh

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import focl
-from focl.runtime.datatypes import SCALARS
+from focl.runtime.memory.datatypes import SCALARS
 
 NUMBERS = [name for name in SCALARS if name != "half"]
 SOURCE = """

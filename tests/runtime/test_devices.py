@@ -8,8 +8,8 @@ import pyopencl as cl
 import pytest
 
 import focl
+from focl.api import selection
 from focl.driver import discovery
-from focl.runtime import selection
 
 
 @pytest.fixture
@@ -82,7 +82,7 @@ def test_no_match_says_where_it_looked_what_it_found_and_what_to_install(machine
 def test_no_device_at_all(machine):
     machine.clear()
     assert focl.devices() == []
-    with pytest.raises(focl.DeviceError, match=r"(?s)No OpenCL device.*pocl-binary-distribution"):
+    with pytest.raises(focl.DeviceError, match=r"(?s)No OpenCL device.*pocl-opencl-icd"):
         focl.device()
 
 

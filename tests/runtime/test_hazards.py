@@ -19,7 +19,7 @@ class Point:
     def follows(self, other):
         return other.queue is self.queue
 
-    def is_reached(self):
+    def is_over(self):
         return False
 
     def latest(self):

@@ -7,7 +7,7 @@ import pyopencl as cl
 import pytest
 
 import focl
-from focl.runtime import background
+from focl import background
 
 SOURCE = "kernel void inc(global int *x) { x[get_global_id(0)] += 1; }"
 
@@ -69,7 +69,7 @@ def test_nothing_is_left_behind(fresh, monkeypatch, make):
             make(fresh, inc, x)
         fresh.sync()
         gc.collect()
-        return tracemalloc.get_traced_memory()[0], fresh.engine.context.cl.reference_count
+        return tracemalloc.get_traced_memory()[0], fresh.context.driver.cl.reference_count
 
     after(20)
     background.writes.run_all()  # Or storing the program could fall into the measurement.

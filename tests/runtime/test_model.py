@@ -30,7 +30,7 @@ queues = st.integers(0, 4)
 def mix_on(discrete):
     """Either kind of device takes its own routes, so both are played on any hardware."""
     dev = focl.Device(dataclasses.replace(focl.device().info, discrete=discrete))
-    stager = dev.engine.stager
+    stager = dev.context.transfers.stager
     stager.enabled, stager.patience, stager.chunk, stager.smallest = discrete, 0, 1024, 4096
     return dev, dev.compile(SOURCE).mix
 

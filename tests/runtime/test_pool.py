@@ -79,7 +79,7 @@ def test_growing_arrays_do_not_grow_the_cache_without_bound(fresh):
 
 def test_arrays_in_garbage_cycles_and_scratch_memory_give_way(fresh):
     fresh.memory.limit = 10 * MiB
-    scratch = fresh.engine.pool.try_scratch(4 * MiB)
+    scratch = fresh.context.pool.try_scratch(4 * MiB)
     cycle = [fresh.empty(5 * MiB, "u1")]
     cycle.append(cycle)
     del cycle

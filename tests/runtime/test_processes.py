@@ -88,3 +88,38 @@ def test_overlapping_views_are_used_and_released(script):
         """
     )
     assert result.stdout.split() == ["33"] * 12
+
+
+def test_ctrl_c_ends_a_tight_loop_that_meets_an_endless_kernel(on_cpu, script):
+    result = script(
+        f"""{SPIN}
+try:
+    for turn in range(301):
+        if turn == 300:
+            threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        spin(1 << 62 if turn == 300 else 1, x)
+        x[0]
+except KeyboardInterrupt:
+    sys.exit(7)
+""",
+        check=False,
+    )
+    assert result.returncode == 7
+
+
+def test_exit_after_a_timeout_is_clean(on_cpu, script):
+    for _ in range(3):
+        result = script(
+            f"""{SPIN}
+for turn in range(3000):
+    spin(300_000, x)
+    if turn == 1000:
+        x.read_async(np.empty(1 << 20, "uint32"))
+        try:
+            dev.sync(timeout=0.001)
+        except focl.WaitTimeoutError:
+            print("gave up")
+            break
+"""
+        )
+        assert result.stdout + result.stderr == "gave up\n"

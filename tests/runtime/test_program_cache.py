@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import focl
-from focl.runtime import background
-from focl.runtime.kernels import module, program_cache
+from focl import background
+from focl.runtime.launch import module, program_cache
 from focl.source import analysis
 
 SOURCE = """

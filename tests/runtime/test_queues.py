@@ -77,7 +77,7 @@ def test_one_queue_asks_for_no_events(fresh, monkeypatch):
     monkeypatch.setenv("FOCL_TUNE", "0")
     add = fresh.compile(SOURCE).add[N]
     with monkeypatch.context() as patch:
-        patch.setattr("focl.driver.native.enqueue", None)
+        patch.setattr("focl.driver.native.event_from", None)
         x, y = ones(fresh), ones(fresh)
         for _ in range(200):
             add(x, y)
@@ -187,25 +187,24 @@ def test_bad_events_and_timeouts(dev):
             mistake()
 
 
-def test_a_command_cut_short_by_ctrl_c_keeps_its_place(dev, gate, monkeypatch):
+def test_a_command_cut_short_by_ctrl_c_keeps_its_place(dev, monkeypatch):
     x, fill = ones(dev), native.lib.clEnqueueFillBuffer
 
     def interrupted(*arguments):
         fill(*arguments)
         raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch, gated(dev, gate), pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch, dev.queue(), pytest.raises(KeyboardInterrupt):
         patch.setitem(vars(native.lib), "clEnqueueFillBuffer", interrupted)
         x.fill(2)
-    threading.Timer(0.05, gate.complete).start()
     assert x[0] == 2
 
 
 def test_holding_back_the_host_is_not_giving_up(fresh, monkeypatch):
     """Or exit would not wait for a loop of slow kernels."""
-    stream, x = fresh.current_queue.stream, ones(fresh)
-    monkeypatch.setattr("focl.runtime.queues.channel._LONGEST_THROTTLE", 0)
+    x = ones(fresh)
+    monkeypatch.setattr("focl.runtime.queues.driver_queue._LONGEST_THROTTLE", 0)
     monkeypatch.setattr(native, "is_complete", lambda event: False)
     for _ in range(2500):
         x.fill(1)
-    assert not stream.waiter.given_up
+    assert not fresh.context.given_up

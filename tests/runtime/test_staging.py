@@ -38,7 +38,7 @@ def test_a_pipeline_over_a_pool_of_queues(staging, out_of_order):
 def test_a_failed_chunk_is_an_error(staging, monkeypatch):
     array = staging.zeros(MiB)
     with monkeypatch.context() as patch:
-        patch.setattr(native, "read", lambda *_: lambda *_: -5)
+        patch.setitem(vars(native.lib), "clEnqueueReadBuffer", lambda *_: -5)
         with pytest.raises(focl.DeviceError, match="OUT_OF_RESOURCES"):
             array.numpy()
         with pytest.raises(focl.DeviceError, match="OUT_OF_RESOURCES"):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import focl
-from focl.runtime.kernels import planners
+from focl.runtime.launch import planners
 from focl.runtime.memory.sub_buffers import SubBuffers
 
 SOURCE = """
@@ -68,7 +68,7 @@ def test_overlapping_views_at_odd_offsets(dev, prog, not_rewritable):
 @given(st.lists(st.tuples(st.integers(0, 7), st.integers(1, 4)), max_size=8))
 def test_sub_buffers_never_overlap(dev, ranges):
     unit, held = dev.info.alignment, {}
-    buffer, sub_buffers = dev.engine.context.allocate(12 * unit), SubBuffers()
+    buffer, sub_buffers = dev.context.driver.allocate(12 * unit), SubBuffers()
     for start, length in ranges:
         wanted = set(range(start, start + length))
         fits = wanted <= held.get(start, set()) or not wanted & set().union(*held.values())

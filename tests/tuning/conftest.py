@@ -3,8 +3,8 @@ import pytest
 import focl
 from focl.config.thresholds import Thresholds
 from focl.runtime.autotune import search, workload
-from focl.runtime.kernels import geometry
-from focl.runtime.kernels.site import Site
+from focl.runtime.launch import geometry
+from focl.runtime.launch.site import Site
 from focl.tuning.policy import Progress
 
 EAGER = Thresholds(warm_up_seconds=0, launch_bound=0, budget=1e9, sample_every=4)

@@ -13,9 +13,9 @@ import focl
 from focl.driver import native
 from focl.runtime.autotune import families, watch, workshop
 from focl.runtime.autotune.solitude import Solitude
-from focl.runtime.kernels.planners import plain_plan
-from focl.runtime.kernels.site import Site
-from focl.runtime.queues import channel
+from focl.runtime.launch.planners import plain_plan
+from focl.runtime.launch.site import Site
+from focl.runtime.queues import driver_queue as channel
 from focl.source import variants
 from focl.source.analysis import analyse
 from focl.source.guards import bounds
@@ -64,7 +64,7 @@ def test_each_call_takes_effect_once_while_it_tunes(dev, favour, tmp_path):
     assert (y.numpy() == 2 * launches * np.arange(N)).all()
     assert profile.kernels["add"].count == launches
     assert dev.memory.in_use <= in_use
-    assert dev.engine.pool.scratch == 0
+    assert dev.context.pool.scratch == 0
 
     (tuning,) = add.tunings
     assert "4 items side by side" in tuning.variant
@@ -329,9 +329,9 @@ def test_on_a_cpu_a_timed_launch_overlaps_none_of_its_kind(dev, on_cpu, eager):
     add, queues = fresh.compile(ADD).add, fresh.queue_pool(2)
     pairs = {queue: arrays(fresh) for queue in queues}
     solitude, timings = Solitude(), []
-    solitude.streams.update(queue.stream for queue in queues)
+    solitude.queues.update(queue._queue for queue in queues)
     for queue in [*queues] * 3:
-        with queue, fresh.lock, solitude.on(queue.stream):
+        with queue, fresh.lock, solitude.on(queue._queue):
             call = Site(add, (0,), (N,)).call_for((*pairs[queue], 2000), None, {})
             call.submit(plain_plan(call), reader=timings.append)
     fresh.sync()

@@ -1,5 +1,7 @@
 """Named sizes: defaults, overrides and tuning files."""
 
+from pathlib import Path
+
 import pytest
 
 from focl.errors import ArgumentError
@@ -52,7 +54,7 @@ def test_a_tuning_file_works_as_people_save_it(tmp_path):
     path = tmp_path / "réglages du jour.toml"
     text = '# café\r\ntile = 8\r\n["a.cl"]\r\nOWN = 9\r\n["b.cl"]\r\nOTHER = 1\r\n'
     path.write_bytes(text.encode("utf-8-sig"))
-    sizes = resolve(DECLARED, GPU, "a.cl", path)
+    sizes = resolve(DECLARED, GPU, Path("a.cl"), path)
     assert (sizes["T"], sizes["OWN"]) == (8, 9)
     sizes.save(path)
     assert resolve(DECLARED, GPU, "a.cl", path) == sizes

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from focl.runtime.autotune.families import variant_plan
-from focl.runtime.kernels.entry import Entry
+from focl.runtime.launch.entry import Entry
 from focl.source.analysis import analyse
 from focl.source.loader import load
 from focl.source.variants import Assumptions, Variant, can_interleave, has_rows, variant_source

@@ -11,6 +11,7 @@ import numpy as np
 
 from focl.bench.confidence import Samples, estimate
 from focl.errors import ArgumentError
+from focl.terminal import encodable
 from focl.units import format_seconds
 
 Sampler = Callable[[], float]
@@ -65,6 +66,9 @@ class Comparison:
         return self.elapsed * (math.log1p(self.resolution) / math.log1p(self.precision)) ** 2
 
     def __str__(self) -> str:
+        return encodable(self._verdict())
+
+    def _verdict(self) -> str:
         if math.isinf(self.resolution):
             return (
                 f"Cannot tell: b took {self.ratio:.3g}× the time of a, but {self.a.size} pairs give"

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import platform
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -14,9 +14,9 @@ import numpy as np
 import focl
 from focl.bench.comparison import Comparison
 from focl.bench.confidence import Samples
+from focl.driver.discovery import DeviceInfo
 from focl.errors import Error
 from focl.files import StrPath, read_limited, replacing
-from focl.runtime.device import Device
 from focl.units import MiB
 
 _FORMAT = "focl-timings"
@@ -27,9 +27,8 @@ _BLOCKS = 32
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
-def environment(devices: Iterable[Device]) -> dict[str, str]:
+def environment(infos: Sequence[DeviceInfo]) -> dict[str, str]:
     """What a reader needs to know before trusting a figure."""
-    infos = [device.info for device in devices]
     return {
         "device": "; ".join(info.name for info in infos),
         "driver": "; ".join(f"{info.platform} {info.driver}" for info in infos),
@@ -48,7 +47,7 @@ class Results:
     environment: dict[str, str]
 
     @classmethod
-    def taken_here(cls, seconds: Mapping[str, Samples], devices: Iterable[Device]) -> "Results":
+    def taken_here(cls, seconds: Mapping[str, Samples], devices: Sequence[DeviceInfo]) -> "Results":
         return cls({name: row for name, row in seconds.items() if row.size}, environment(devices))
 
     @classmethod

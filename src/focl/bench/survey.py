@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from focl.api.device import Device
 from focl.bench import latency, throughput
 from focl.bench.comparison import check_limits
 from focl.bench.measurement import Measurement
@@ -14,7 +15,6 @@ from focl.errors import ArgumentError
 from focl.files import StrPath
 from focl.profiling.page import Figure, save_page
 from focl.profiling.tables import Format, Table
-from focl.runtime.device import Device
 from focl.units import format_bytes, format_seconds
 
 LATENCY = "Launch latency"
@@ -36,7 +36,7 @@ def plan(dev: Device, code: Code, *, warm_up: int, launches: int, budget: float)
     check_limits(budget=budget)
     if isinstance(code.program, str) and not dev.info.compiler:
         raise ArgumentError(f"{dev.name} has no compiler. Pass --binary and --kernel.")
-    bare = BareQueue(dev.engine.context)
+    bare = BareQueue(dev.context.driver)
     plain = EmptyKernel(bare, code)
     profiled = EmptyKernel(BareQueue(bare.context, profiling=True), code)
     sections = {
@@ -63,7 +63,9 @@ class Survey:
         return [special.get(title, _time_table)(title, row) for title, row in self.sections.items()]
 
     def notes(self) -> list[str]:
-        return ["; ".join(f"{name}: {value}" for name, value in environment([self.device]).items())]
+        return [
+            "; ".join(f"{name}: {value}" for name, value in environment([self.device.info]).items())
+        ]
 
     def save_samples(self, path: StrPath) -> None:
         seconds = {
@@ -71,7 +73,7 @@ class Survey:
             for title, section in self.sections.items()
             for measurement in section
         }
-        Results.taken_here(seconds, [self.device]).save(path)
+        Results.taken_here(seconds, [self.device.info]).save(path)
 
     def save_page(self, path: StrPath) -> None:
         figures = [_latency_plot(self.sections[LATENCY]), _bandwidth_plot(self.sections[BANDWIDTH])]

@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
+from focl.api.device import Device
 from focl.bench.measurement import Measurement, Work, measure
 from focl.driver.bare import BareQueue
-from focl.runtime.device import Device
 from focl.units import KiB, MiB, format_bytes
 
 ROUTES = (

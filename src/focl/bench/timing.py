@@ -14,7 +14,8 @@ from focl.bench.results import Results
 from focl.errors import ArgumentError
 from focl.files import StrPath
 from focl.profiling.records import Command, Timing
-from focl.runtime.selection import open_devices
+from focl.runtime import lifecycle
+from focl.terminal import encodable
 from focl.units import format_seconds
 
 # A sample is a batch of calls, long enough that the one wait at its end hardly counts.
@@ -34,17 +35,19 @@ class Benchmark:
 
     def save(self, path: StrPath) -> None:
         """Write the samples as JSON, for `focl compare`."""
-        Results.taken_here({"host": self.host, "device": self.device}, open_devices()).save(path)
+        devices = [context.info for context in lifecycle.contexts]
+        Results.taken_here({"host": self.host, "device": self.device}, devices).save(path)
 
     def __str__(self) -> str:
         clocks = {"host": self.host, "device": self.device}
         lines = [f"{name:6} {_spread(times)}" for name, times in clocks.items() if times.size]
-        return "\n".join([*lines, f"per call, in {self.host.size:,} batches of {self.calls:,}"])
+        lines.append(f"per call, in {self.host.size:,} batches of {self.calls:,}")
+        return encodable("\n".join(lines))
 
 
 def sync_devices() -> None:
-    for device in open_devices():
-        device.sync()
+    for context in list(lifecycle.contexts):
+        context.sync()
 
 
 def benchmark(
@@ -137,7 +140,7 @@ def _host_seconds(fn: Work, calls: int, sync: Work) -> float:
 def _device_seconds(fn: Work, calls: int, sync: Work) -> float:
     busy = _BusyTime()
     with ExitStack() as watching:
-        for device in open_devices():
+        for device in list(lifecycle.contexts):
             device.timings.add(busy)
             watching.callback(device.timings.remove, busy)
         _host_seconds(fn, calls, sync)

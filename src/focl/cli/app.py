@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import typer
 
 import focl
+from focl.terminal import printable
 
 # Each is a module of this package, with a function of the same name or an `app` of subcommands.
 _COMMANDS = (
@@ -21,6 +22,10 @@ def main() -> None:
         _app(chosen or _COMMANDS)(prog_name="focl")
     except focl.Error as error:
         sys.exit(f"focl: {error}")
+    except MemoryError as error:
+        sys.exit(f"focl: The host is out of memory. {error} Choose smaller sizes.")
+    except OSError as error:
+        sys.exit(f"focl: {printable(str(error))}")
 
 
 def _app(commands: Iterable[str]) -> typer.Typer:

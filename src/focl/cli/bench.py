@@ -9,7 +9,7 @@ from rich.progress import Progress
 
 import focl
 from focl.bench.survey import Sections, Survey, plan
-from focl.cli.output import DeviceOption, JsonOption, show
+from focl.cli.output import DeviceOption, JsonOption, output_option, show
 from focl.driver.bare import EMPTY, Code
 from focl.files import checked_destination, read_limited
 from focl.units import GiB
@@ -17,10 +17,7 @@ from focl.units import GiB
 _SAVERS = {".json": Survey.save_samples, ".html": Survey.save_page}
 _LARGEST_BINARY = GiB
 
-Outputs = Annotated[
-    list[Path] | None,
-    typer.Option("--output", "-o", help="Save the samples (.json) or a page with plots (.html)."),
-]
+Outputs = Annotated[list[Path] | None, output_option("Save the samples (.json) or a page (.html).")]
 
 
 def bench(

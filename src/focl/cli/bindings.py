@@ -11,12 +11,12 @@ import typer
 
 import focl
 from focl.cli import building
-from focl.cli.output import DeviceOption
+from focl.cli.output import DeviceOption, output_option
 from focl.files import read_limited, replacing
-from focl.profiling.tables import printable
-from focl.runtime.kernels import parameters
-from focl.runtime.kernels.launcher import python_name
-from focl.runtime.kernels.module import element_of
+from focl.runtime.launch import parameters
+from focl.runtime.launch.launcher import python_name
+from focl.runtime.launch.module import element_of
+from focl.terminal import printable
 from focl.units import MiB
 
 _LARGEST_MODULE = 16 * MiB
@@ -40,29 +40,33 @@ class _Member(NamedTuple):
 
 def bindings(
     file: building.FileArgument,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="Default: FILE.py.")] = None,
+    output: Annotated[list[Path] | None, output_option("The module; FILE.py by default.")] = None,
     check: Annotated[bool, typer.Option("--check", help="Fail if it is out of date.")] = False,
     define: building.Defines = None,
     include: building.Includes = None,
     size: building.NamedSizes = None,
-    options: building.Options = "",
+    options: building.Options = None,
     device: DeviceOption = None,
 ) -> None:
     """Write a Python module with a typed, documented member for each kernel."""
-    output = output or file.with_suffix(".py")
-    if output.suffix != ".py":
-        raise focl.ArgumentError(f"The bindings go in a .py file, not in {output}.")
+    if wrong := [path for path in output or () if path.suffix != ".py"]:
+        raise focl.ArgumentError(f"The bindings go in a .py file, not in {wrong[0]}.")
     words, sizes = building.compiler_words(define, options), building.declared_sizes(size)
     folders = include or []
     program = focl.device(device).compile(file, include_dirs=folders, options=words, sizes=sizes)
-    text = _render(
-        program,
-        file_name=file.name,
-        source=_relative(file, output),
-        include_dirs=[_relative(folder, output) for folder in folders],
-        options=words,
-        declared_sizes=sizes,
-    )
+    for path in output or [file.with_suffix(".py")]:
+        text = _render(
+            program,
+            file_name=file.name,
+            source=_relative(file, path),
+            include_dirs=[_relative(folder, path) for folder in folders],
+            options=tuple(words),
+            declared_sizes=sizes,
+        )
+        _save(text, path, check=check)
+
+
+def _save(text: str, output: Path, *, check: bool) -> None:
     saved = read_limited(output, _LARGEST_MODULE) if output.exists() else b""
     lines = saved.decode("utf-8-sig", "replace").splitlines()
     if check:

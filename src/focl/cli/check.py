@@ -6,7 +6,7 @@ import focl
 from focl.cli import building
 from focl.cli.output import DeviceOption, JsonOption, show
 from focl.profiling.tables import Table, format_shape
-from focl.runtime.kernels.kernel import Kernel
+from focl.runtime.launch.kernel import Kernel
 from focl.source.analysis import OBSTACLES, describe
 from focl.source.checks.instrument import instrument
 from focl.units import format_bytes
@@ -25,7 +25,7 @@ def check(
     define: building.Defines = None,
     include: building.Includes = None,
     size: building.NamedSizes = None,
-    options: building.Options = "",
+    options: building.Options = None,
     device: DeviceOption = None,
     json: JsonOption = False,
 ) -> None:

@@ -8,7 +8,9 @@ import typer
 from numpy.typing import NDArray
 
 import focl
-from focl.cli.output import DeviceOption, JsonOption, show
+from focl.cli.output import DeviceOption, JsonOption, output_option, show
+from focl.files import checked_destination
+from focl.profiling.report import SUFFIXES
 
 HEAT = """
 kernel void diffuse(global const float *now, global float *next, int width, float rate) {
@@ -24,14 +26,21 @@ Plate = NDArray[np.float32]
 
 
 def demo(
-    output: Annotated[Path, typer.Option("--output", "-o", help="The trace.")] = Path("trace.json"),
+    output: Annotated[
+        list[Path] | None, output_option("The profile; trace.json by default.")
+    ] = None,
     size: Annotated[int, typer.Option(min=3, help="Cells along the plate's side.")] = 501,
     steps: Annotated[int, typer.Option(min=1)] = 500,
     device: DeviceOption = None,
     json: JsonOption = False,
 ) -> None:
     """Simulate heat in a plate, check it against NumPy, and show the profile."""
+    paths = [checked_destination(path, SUFFIXES) for path in output or ["trace.json"]]
     dev = focl.device(device)
+    if 4 * size**2 > dev.info.max_allocation:
+        raise focl.ArgumentError(
+            f"A plate of {size} × {size} cells does not fit on {dev.name}. Use a smaller --size."
+        )
     diffuse = dev.compile(HEAT).diffuse
     plate = np.random.default_rng(0).random((size, size), np.float32)
     with dev.profile() as profile:
@@ -49,7 +58,8 @@ def demo(
         *notes,
         f"{steps} steps of heat diffusion on {size} × {size} cells, on {dev.name}.",
         f"The result matches NumPy to within {error:.1g}.",
-        f"Wrote {profile.save(output)}. Open it at https://ui.perfetto.dev.",
+        *(f"Wrote {profile.save(path)}." for path in paths),
+        "A trace opens at https://ui.perfetto.dev.",
     ]
     show(tables, notes, json=json)
 

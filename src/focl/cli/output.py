@@ -1,7 +1,7 @@
 """The options and the output that commands share."""
 
 from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,6 +12,10 @@ DeviceOption = Annotated[
     str | None,
     typer.Option("--device", "-d", help='"gpu", "cpu", part of a name, or "#1 text".'),
 ]
+
+
+def output_option(help: str) -> Any:
+    return typer.Option("--output", "-o", help=f"{help} Can be repeated.")
 
 
 def show(tables: Iterable[Table], notes: Iterable[str] = (), *, json: bool) -> None:

@@ -5,13 +5,14 @@ from typing import Annotated
 
 import typer
 
+from focl.api import mpi, whole_program
+from focl.api.profile import TIMELINE
 from focl.cli import as_python
-from focl.cli.output import JsonOption
+from focl.cli.output import JsonOption, output_option
 from focl.config.settings import configure
+from focl.intercept.foreign import ForeignCommands
 from focl.profiling.report import Report
 from focl.profiling.tables import as_json, as_text
-from focl.runtime import mpi, whole_program
-from focl.runtime.profile import TIMELINE
 
 # Whatever follows the program's name belongs to the program.
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
@@ -20,7 +21,7 @@ CONTEXT_SETTINGS = {"allow_interspersed_args": False}
 def profile(
     program: Annotated[list[str], typer.Argument(help="A script or module, and its arguments.")],
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Also save a .json, .html or .csv file.")
+        list[Path] | None, output_option("Also save a .json, .html or .csv file.")
     ] = None,
     module: Annotated[bool, typer.Option("-m", help="Run a module, as python -m does.")] = False,
     only: Annotated[
@@ -41,9 +42,9 @@ def profile(
     def render(report: Report) -> str:
         return (as_json if json else as_text)(*report.contents(by_size=by_size))
 
-    whole = whole_program.start(output, render, only=only, sample=sample, timeline=timeline)
+    whole = whole_program.start(output or (), render, only=only, sample=sample, timeline=timeline)
     if comm:
         whole.align(comm)
-    whole.watch_pyopencl()
+    whole.include(ForeignCommands)
     configure(profile=True)
     as_python.run(execute)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from focl.cli.output import JsonOption, show
+from focl.cli.output import JsonOption, output_option, show
 from focl.errors import ArgumentError
 from focl.files import checked_destination
 from focl.profiling import summary
@@ -16,7 +16,7 @@ from focl.profiling.saved import load_trace
 def report(
     files: Annotated[list[Path], typer.Argument(help="Profiles saved as .json.")],
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Save them as one .json, .html or .csv.")
+        list[Path] | None, output_option("Save them as one .json, .html or .csv.")
     ] = None,
     compare: Annotated[
         bool, typer.Option("--compare", help="Set two profiles side by side.")
@@ -31,8 +31,8 @@ def report(
         table = summary.comparison(load_trace(files[0]), load_trace(files[1]))
         show([table], json=json)
         return
-    output = output and checked_destination(output, SUFFIXES)
+    paths = [checked_destination(path, SUFFIXES) for path in output or ()]
     merged = Report(process for file in files for process in load_trace(file))
     show(*merged.contents(by_size=by_size), json=json)
-    if output:
-        merged.save(output)
+    for path in paths:
+        merged.save(path)

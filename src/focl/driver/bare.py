@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from focl.driver import native
+from focl.driver import native, steps
 from focl.driver.build import Build
 from focl.driver.context import Buffer, Context
-from focl.driver.native import NULL, EventHandle
+from focl.driver.native import EventHandle
 from focl.driver.pocl import require_linker
 from focl.errors import ArgumentError
 
@@ -31,13 +31,10 @@ class BareQueue:
         self.handle = self._queue.int_ptr
 
     def write(self, buffer: Buffer, host: Any) -> None:
-        self._run(native.write(buffer.int_ptr, 0, host, blocking=True), "A write")
+        steps.run(steps.Write(buffer.int_ptr, 0, host, blocking=True), self.handle, "A write")
 
     def read(self, buffer: Buffer, host: Any) -> None:
-        self._run(native.read(buffer.int_ptr, 0, host, blocking=True), "A read")
-
-    def _run(self, step: native.Step, operation: str) -> None:
-        native.check(step(self.handle, 0, NULL, NULL), operation)
+        steps.run(steps.Read(buffer.int_ptr, 0, host, blocking=True), self.handle, "A read")
 
 
 class EmptyKernel:
@@ -54,14 +51,15 @@ class EmptyKernel:
         if self._kernel.parameter_count:
             raise ArgumentError(f"{code.kernel} has parameters. Name a kernel that takes none.")
         self._queue = queue
-        self._size = native.sizes(self._kernel.required_group or (1, 1, 1))
+        size = native.sizes(self._kernel.required_group or (1, 1, 1))
+        self._step = steps.Launch(self._kernel.handle, size, size)
         self.timer_resolution: int = queue.context.info.cl.profiling_timer_resolution
 
     def launch(self) -> None:
-        native.check(self._step(self._queue.handle, 0, NULL, NULL), _LAUNCH)
+        steps.run(self._step, self._queue.handle, _LAUNCH)
 
     def launch_with_event(self) -> EventHandle:
-        return native.enqueue(self._step, self._queue.handle, _LAUNCH)
+        return steps.run_with_event(self._step, self._queue.handle, _LAUNCH)
 
     def finish(self) -> None:
         native.finish(self._queue.handle)
@@ -69,9 +67,5 @@ class EmptyKernel:
     def timestamps(self, event: EventHandle) -> list[int]:
         """When a finished launch was queued, submitted, started and ended; 0 where unknown."""
         raw = native.to_pyopencl(event)
-        return list(native.timestamps(raw, raw) or (0, 0, 0, 0))
-
-    def _step(self, queue: int, count: int, waits: Any, event: Any) -> Any:
-        return native.lib.clEnqueueNDRangeKernel(
-            queue, self._kernel.handle, 3, NULL, self._size, self._size, count, waits, event
-        )
+        tick = self._queue.context.info.quirks.tick
+        return list(native.timestamps(raw, raw, tick) or (0, 0, 0, 0))

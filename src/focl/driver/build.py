@@ -11,8 +11,9 @@ import pyopencl as cl
 
 from focl.driver.context import Context
 from focl.driver.native import NULL, check, ffi, lib
+from focl.driver.pocl_cpu import lacks_cpu_name
 from focl.driver.status import failure, translating
-from focl.errors import CompileError
+from focl.errors import CompileError, DeviceError
 
 AddressSpace = Literal["global", "constant", "local", "private"]
 
@@ -43,12 +44,7 @@ _CHATTER = re.compile(
 # PoCL renames built-in functions with macros, which catch anything else of the same name.
 _POCL_PREFIX = re.compile(r"\b_cl_")
 _NO_PARAMETERS = re.compile(r"(\b(?:__)?kernel\s[^;{}]{0,200}?\bvoid\s+\w+\s*)\(\s*(?:void\s*)?\)")
-_OPTION_VARIABLES = (
-    "POCL_EXTRA_BUILD_FLAGS",
-    "OCLGRIND_BUILD_OPTIONS",
-    "AMD_OCL_BUILD_OPTIONS",
-    "AMD_OCL_BUILD_OPTIONS_APPEND",
-)
+DESCRIBE = "-cl-kernel-arg-info"
 _BYTES, _SIZE_OUT = ffi.typeof("char[]"), ffi.typeof("size_t *")
 _USUAL_ANSWER = 256
 
@@ -71,11 +67,6 @@ class Declaration(NamedTuple):
     const: bool
 
 
-def outside_options() -> list[str | None]:
-    """What drivers take from the environment, and add to every build."""
-    return [os.environ.get(variable) for variable in _OPTION_VARIABLES]
-
-
 class Build:
     """A program built for one device, from text or from a binary."""
 
@@ -87,10 +78,13 @@ class Build:
         *,
         described: bool = False,
     ) -> None:
-        """Only a build that is `described` can give `declarations`."""
+        """Only a build that is `described` can give `declarations`.
+
+        A binary must be given the `options` of the build that it came from, or none.
+        """
         self._device = device = context.info.cl
         padded = _padded(code, context) if described else None
-        words = [*options, "-cl-kernel-arg-info"] if described and not padded else options
+        self.options = (*options, DESCRIBE) if described and not padded else tuple(options)
         # The raw program: PyOpenCL's wrapper would warn of each log and keep a second cache.
         program: Any = None
         try:
@@ -98,12 +92,19 @@ class Build:
                 program = cl._cl._Program(context.cl, code)
             else:
                 program = cl._cl._Program(context.cl, [device], [code])
-            program._build(" ".join(words).encode(), [device])
+            program._build(os.fsencode(" ".join(self.options)), [device])
         except cl.Error as error:
             refusal = failure(error.code, "Building the program")
             if error.code not in _REJECTIONS:
                 raise refusal from error
-            raise CompileError(str(refusal), self._read_log(program) if program else "") from None
+            log = self._read_log(program) if program else ""
+            if "unknown target CPU" in log and lacks_cpu_name(device):
+                raise DeviceError(
+                    f"{context.info.name} can build nothing, because this PoCL is older than the "
+                    "CPU. Run `pip install \".[intel]\"` in focl's source folder, for Intel's CPU "
+                    "runtime, which also runs on AMD's CPUs."
+                ) from None
+            raise CompileError(str(refusal), log) from None
         self._program = program
         self._described: dict[str, BuiltKernel] = {}
         self._binary = code if isinstance(code, bytes) else b""

@@ -7,8 +7,9 @@ import pyopencl as cl
 from numpy.typing import NDArray
 from pyopencl import enqueue_map_buffer  # Bound now, so that `focl profile` leaves it unhooked.
 
-from focl.driver import native
+from focl.driver import native, steps
 from focl.driver.discovery import DeviceInfo
+from focl.driver.polling import SPIN_ON_GPU, poll
 from focl.driver.status import translating
 from focl.errors import DeviceError, OutOfMemoryError
 
@@ -36,13 +37,20 @@ class Context:
         with translating("Creating a queue"):
             return cl.CommandQueue(self.cl, self.info.cl, properties)
 
+    def run_errand(self, step: steps.Step, operation: str) -> None:
+        """Run one step beside the user's commands, and wait for it."""
+        event = steps.run_with_event(step, self.errands.int_ptr, operation)
+        native.flush(self.errands.int_ptr)
+        poll(event)
+
     def allocate(self, nbytes: int) -> Buffer:
         """A buffer whose memory exists: running out shows here, not at first use."""
         try:
             with translating("Allocating device memory"):
                 buffer = cl.Buffer(self.cl, cl.mem_flags.READ_WRITE, nbytes)
             if self.info.discrete:
-                native.make_resident(self.errands.int_ptr, buffer.int_ptr)
+                native.migrate(self.errands.int_ptr, buffer.int_ptr)
+                poll(native.marker(self.errands.int_ptr), spin=SPIN_ON_GPU)
         except DeviceError as error:
             if error.code == "OUT_OF_RESOURCES":  # The specification allows either code.
                 raise OutOfMemoryError(str(error)) from error
@@ -75,6 +83,11 @@ def is_pinned(host: Any) -> bool:
     while isinstance(host, np.ndarray):
         host = host.base
     return isinstance(host, cl.MemoryMap)
+
+
+def another_handle(queue: RawQueue) -> RawQueue:
+    """A new Python object for the same queue."""
+    return RawQueue.from_int_ptr(queue.int_ptr)
 
 
 def is_out_of_order(queue: RawQueue) -> bool:

@@ -1,11 +1,16 @@
 """Which devices the installed drivers offer, and what each can do."""
 
+import functools
 import os
+import sys
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 import pyopencl as cl
 
+from focl.driver.pocl_cpu import name_cpu
+from focl.driver.quirks import NVIDIA, POCL, Quirks, quirks_of
 from focl.driver.status import translating
 from focl.errors import DeviceError, Error
 
@@ -17,8 +22,8 @@ _EMBEDDED_VERSION = "PoCL 3.0-rc2"
 
 INSTALL_ADVICE = (
     "For a GPU, install its vendor's driver with OpenCL 1.2 or later (NVIDIA's driver, AMD's ROCm "
-    "runtime, intel-opencl-icd). For the CPU, run `pip install pocl-binary-distribution` or "
-    "install your system's PoCL (Debian: pocl-opencl-icd)."
+    "runtime, intel-opencl-icd). For the CPU, install your system's PoCL (Debian: "
+    'pocl-opencl-icd; Alpine: pocl), or run `pip install ".[intel]"` in focl\'s source folder.'
 )
 
 
@@ -48,30 +53,36 @@ class DeviceInfo:
     doubles: bool
     compiler: bool
     out_of_order: bool
+    uneven_groups: bool
+    """From OpenCL C 2.0 on, its last work-groups may be smaller than the others."""
     extensions: tuple[str, ...] = field(repr=False)
     cl: "cl.Device" = field(repr=False, compare=False)
 
     @property
     def is_nvidia(self) -> bool:
-        return self.platform == "NVIDIA CUDA"
+        return self.platform == NVIDIA
+
+    @functools.cached_property
+    def quirks(self) -> Quirks:
+        return quirks_of(self.platform, self.vendor, self.type)
 
     @property
     def max_offset(self) -> int:
-        """The largest global offset. NVIDIA's driver silently cuts one to 32 bits."""
-        return (1 << (31 if self.is_nvidia else self.address_bits)) - 1
+        return (1 << min(self.quirks.offset_bits, self.address_bits)) - 1
+
+    @property
+    def id_bits(self) -> int:
+        return min(self.quirks.range_bits, self.address_bits)
 
     @property
     def is_pocl(self) -> bool:
-        return self.platform == "Portable Computing Language"
+        return self.platform == POCL
 
 
 def describe(device: cl.Device) -> DeviceInfo:
     with translating("Querying a device"):
-        kind: DeviceType = "accelerator"
-        if device.type & cl.device_type.CPU:
-            kind = "cpu"
-        elif device.type & cl.device_type.GPU:
-            kind = "gpu"
+        name_cpu(device)
+        kind = type_of(device)
         extensions = tuple(device.extensions.split())
         ordering = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         return DeviceInfo(
@@ -95,13 +106,29 @@ def describe(device: cl.Device) -> DeviceInfo:
             doubles="cl_khr_fp64" in extensions or "cl_amd_fp64" in extensions,
             compiler=bool(device.compiler_available),
             out_of_order=bool(device.queue_properties & ordering),
+            uneven_groups=_has_uneven_groups(device),
             extensions=extensions,
             cl=device,
         )
 
 
+def type_of(device: cl.Device) -> DeviceType:
+    if device.type & cl.device_type.CPU:
+        return "cpu"
+    return "gpu" if device.type & cl.device_type.GPU else "accelerator"
+
+
+def _has_uneven_groups(device: cl.Device) -> bool:
+    if device.version.startswith(("OpenCL 1.", "OpenCL 2.")):
+        return device.version.startswith("OpenCL 2.")
+    return bool(getattr(device, "non_uniform_work_group_support", False))
+
+
 def discover() -> list[DeviceInfo]:
     """Every device once, in the loader's order."""
+    # The "intel" extra installs Intel's CPU runtime where no loader looks.
+    if (intel := Path(sys.prefix, "lib", "libintelocl.so")).exists():
+        os.environ.setdefault("OCL_ICD_FILENAMES", str(intel))
     try:
         platforms = cl.get_platforms()
     except cl.Error:  # The loader reports "no platform" as an error.

@@ -1,6 +1,8 @@
 """PyOpenCL's own arrays, buffers, images and samplers."""
 
+import os
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeGuard, cast
 
 import numpy as np
@@ -16,6 +18,14 @@ RawArray: TypeAlias = "pyopencl.array.Array"
 MemoryObject: TypeAlias = cl.MemoryObjectHolder
 Image: TypeAlias = cl.Image
 Sampler: TypeAlias = cl.Sampler
+
+HEADERS = Path(cl.__file__).with_name("cl")
+"""PyOpenCL puts this folder on every build's include path."""
+
+
+def forced_options() -> str:
+    """What PyOpenCL adds to the options of every build."""
+    return os.environ.get("PYOPENCL_BUILD_OPTIONS", "")
 
 
 class Placement(NamedTuple):

@@ -8,10 +8,13 @@ from typing import Any, NamedTuple, Protocol
 
 import pyopencl as cl
 
+from focl.driver import native
+from focl.driver.discovery import type_of
 from focl.driver.hooks_calls import TRANSFERS, Transfer, launch_shape
 from focl.driver.hooks_queue import CommandQueue
+from focl.driver.pocl_cpu import name_cpu
+from focl.driver.quirks import quirks_of
 
-_STAGES = range(cl.profiling_info.QUEUED, cl.profiling_info.END + 1)
 _GROUP_INFO = (
     cl.kernel_work_group_info.LOCAL_MEM_SIZE,
     cl.kernel_work_group_info.PRIVATE_MEM_SIZE,
@@ -33,6 +36,7 @@ class Lane(NamedTuple):
     queue: int
     device: int
     device_name: str
+    tick: float
 
 
 class Enqueued(NamedTuple):
@@ -44,14 +48,9 @@ class Enqueued(NamedTuple):
     returned: int
     event: Any
 
-    def times(self) -> list[int] | None:
+    def times(self) -> tuple[int, ...] | None:
         """Queued, submitted, start and end: None until finished, zeros if they cannot be had."""
-        try:
-            if self.event.get_info(cl.event_info.COMMAND_EXECUTION_STATUS) > 0:
-                return None
-            return [self.event.get_profiling_info(stage) for stage in _STAGES]
-        except cl.Error:
-            return [0] * len(_STAGES)
+        return native.timestamps(self.event, self.event, self.lane.tick)
 
     def flush(self) -> None:
         self.event.command_queue.flush()
@@ -114,7 +113,9 @@ def _event(result: Any) -> cl.Event:
 def _lane(queue: cl.CommandQueue) -> Lane:
     notes = vars(queue)
     if "_focl_lane" not in notes:
-        notes["_focl_lane"] = Lane(queue.int_ptr, queue.device.int_ptr, queue.device.name.strip())
+        device = queue.device
+        tick = quirks_of(device.platform.name, device.vendor, type_of(device)).tick
+        notes["_focl_lane"] = Lane(queue.int_ptr, device.int_ptr, device.name.strip(), tick)
     lane: Lane = notes["_focl_lane"]
     return lane
 
@@ -143,6 +144,8 @@ def _watch_builds(listener: Listener) -> None:
     def watched(program: Any, options: Any = None, *args: Any, **kwargs: Any) -> Any:
         # Through `vars`, since a program takes any unknown attribute for the name of a kernel.
         source = vars(program).get("_source")
+        for device in vars(program)["_context"].devices if source is not None else ():
+            name_cpu(device)
         start = perf_counter()
         result = build(program, options, *args, **kwargs)
         seconds = perf_counter() - start

@@ -3,6 +3,7 @@
 import struct
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import cffi
@@ -40,16 +41,22 @@ int clGetEventInfo(event, unsigned, size_t, int *, size_t *);
 int clRetainEvent(event);
 int clReleaseEvent(event);
 """)
-# Handles are only valid in the loader that made them. A POSIX lookup in PyOpenCL's extension
-# reaches the copy that it links to; Windows has a single loader.
-lib: Any = ffi.dlopen("OpenCL.dll" if sys.platform == "win32" else cl._cl.__file__)
+
+
+def loader_path() -> str:
+    """The ICD loader that PyOpenCL uses. A handle is only valid in the loader that made it."""
+    if sys.platform != "win32":
+        return str(cl._cl.__file__)  # A POSIX lookup reaches the libraries that this one links to.
+    bundled = Path(cl.__file__).parent.with_name("pyopencl.libs").glob("[Oo]pen[Cc][Ll]*.dll")
+    return str(next(bundled, "OpenCL.dll"))
+
+
+lib: Any = ffi.dlopen(loader_path())
 NULL = ffi.NULL
 
 Pointer: TypeAlias = Any
 EventHandle: TypeAlias = Any
 """A `cl_event` that is released with its last reference."""
-Step: TypeAlias = Callable[..., int]
-"""One enqueue: `step(queue, wait_count, waits, event_out, *arguments)` returns a status."""
 
 _EVENT_OUT, _STATUS_OUT = ffi.typeof("event[1]"), ffi.typeof("int[1]")
 _SIZES, _HANDLE = ffi.typeof("size_t[3]"), ffi.typeof("handle")
@@ -63,16 +70,15 @@ def check(status: int, operation: str) -> None:
         raise failure(status, operation)
 
 
-def enqueue(
-    step: Step,
+def event_from(
+    enqueue: Callable[..., int],
     queue: int,
     operation: str,
     waits: Sequence[EventHandle] = (),
     arguments: Sequence[object] = (),
 ) -> EventHandle:
-    """Run a step, and return its event."""
     out = ffi.new(_EVENT_OUT)
-    if status := step(queue, len(waits), waits or NULL, out, *arguments):
+    if status := enqueue(queue, len(waits), waits or NULL, out, *arguments):
         raise failure(status, operation)
     return ffi.gc(out[0], lib.clReleaseEvent)
 
@@ -81,51 +87,15 @@ def address_of(host: Any) -> int:
     return int(ffi.cast(_HANDLE, ffi.from_buffer(host)))
 
 
-def read(buffer: int, offset: int, host: Any, *, blocking: bool = False) -> Step:
-    memory = ffi.from_buffer(host)
-    return lambda queue, count, waits, event: lib.clEnqueueReadBuffer(
-        queue, buffer, blocking, offset, len(memory), memory, count, waits, event
-    )
-
-
-def write(buffer: int, offset: int, host: Any, *, blocking: bool = False) -> Step:
-    memory = ffi.from_buffer(host)
-    return lambda queue, count, waits, event: lib.clEnqueueWriteBuffer(
-        queue, buffer, blocking, offset, len(memory), memory, count, waits, event
-    )
-
-
-def copy(source: int, source_offset: int, target: int, target_offset: int, nbytes: int) -> Step:
-    return lambda queue, count, waits, event: lib.clEnqueueCopyBuffer(
-        queue, source, target, source_offset, target_offset, nbytes, count, waits, event
-    )
-
-
-def fill(buffer: int, offset: int, nbytes: int, pattern: bytes) -> Step:
-    return lambda queue, count, waits, event: lib.clEnqueueFillBuffer(
-        queue, buffer, pattern, len(pattern), offset, nbytes, count, waits, event
-    )
-
-
-def launch_one(kernel: int, buffer: int) -> Step:
-    """One work-item of a kernel whose only parameter is `buffer`."""
-    one, argument = sizes([1]), handle_bytes(buffer)
-    return lambda queue, count, waits, event: (
-        lib.clSetKernelArg(kernel, 0, len(argument), argument)
-        or lib.clEnqueueNDRangeKernel(queue, kernel, 1, NULL, one, one, count, waits, event)
-    )
-
-
-def make_resident(queue: int, buffer: int) -> None:
+def migrate(queue: int, buffer: int) -> None:
     """Make a driver that allocates at first use allocate now."""
     status = lib.clEnqueueMigrateMemObjects(queue, 1, [buffer], _CONTENT_UNDEFINED, 0, NULL, NULL)
     check(status, "Reserving device memory")
-    finish(queue)
 
 
 def marker(queue: int) -> EventHandle:
     """An event that completes after everything now in the queue."""
-    event = enqueue(lib.clEnqueueMarkerWithWaitList, queue, "Recording an event")
+    event = event_from(lib.clEnqueueMarkerWithWaitList, queue, "Recording an event")
     flush(queue)
     return event
 
@@ -145,14 +115,17 @@ def finish(queue: int) -> None:
 
 
 def wait(event: EventHandle) -> None:
+    """Deaf to Ctrl-C, so only for focl's own threads. Others poll."""
     check(lib.clWaitForEvents(1, [event]), "Waiting for a command")
 
 
 def is_complete(event: EventHandle) -> bool:
     """Raises if the command has failed."""
     state = ffi.new(_STATUS_OUT)
-    check(lib.clGetEventInfo(event, _EXECUTION_STATUS, 4, state, NULL), "Querying an event")
-    check(min(state[0], 0), "A command on the device")
+    if status := lib.clGetEventInfo(event, _EXECUTION_STATUS, 4, state, NULL):
+        raise failure(status, "Querying an event")
+    if state[0] < 0:
+        raise failure(state[0], "A command on the device")
     return not state[0]
 
 
@@ -216,16 +189,18 @@ class EventSlot:
         return cl.Event.from_int_ptr(self._handle[0], False)
 
 
-def timestamps(first: Any, last: Any) -> tuple[int, int, int, int] | None:
+def timestamps(first: Any, last: Any, tick: float) -> tuple[int, ...] | None:
     """When `first` was queued, submitted and started, and `last` ended; None before that.
 
-    They are PyOpenCL's events, whose queries cost a tenth of cffi's. Zeros stand for a failure.
+    They are PyOpenCL's events, whose queries cost a tenth of cffi's. The times are nanoseconds, of
+    which the driver's unit has `tick`. Zeros stand for a failure.
     """
     try:
         # NVIDIA's driver answers with junk, not an error, if a command has not finished.
         if last.get_info(_EXECUTION_STATUS) > 0:
             return None
         stamp = first.get_profiling_info
-        return stamp(_QUEUED), stamp(_SUBMIT), stamp(_START), last.get_profiling_info(_END)
+        times = stamp(_QUEUED), stamp(_SUBMIT), stamp(_START), last.get_profiling_info(_END)
     except cl.Error:
         return 0, 0, 0, 0
+    return times if tick == 1 else tuple(round(time * tick) for time in times)

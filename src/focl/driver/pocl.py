@@ -11,8 +11,10 @@ from focl.errors import DeviceError
 
 _OPEN = """
 import os, sys, numpy, pyopencl as cl
+from focl.driver.pocl_cpu import name_cpu
 platform = next(each for each in cl.get_platforms() if each.version == sys.argv[1])
 device = next(each for each in platform.get_devices() if each.name.strip() == sys.argv[2])
+name_cpu(device)
 context = cl.Context([device])
 """
 _LAUNCH = """

@@ -6,9 +6,9 @@ from typing import Any
 
 import jinja2
 
-from focl.errors import Error
 from focl.files import StrPath, replacing
-from focl.profiling.tables import Table, printable
+from focl.profiling.tables import Table
+from focl.terminal import printable
 
 # Plotly's own JSON form of a figure: {"data": [...], "layout": {...}}.
 Figure = dict[str, Any]
@@ -23,8 +23,6 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.globals.update(zip=zip, str=str)
 _TEMPLATES.filters.update(printable=printable)
 
-_NO_PLOTS = 'Plots need the "plots" extra: run pip install ".[plots]" in focl\'s source folder.'
-
 
 def save_page(
     path: StrPath,
@@ -33,19 +31,13 @@ def save_page(
     figures: Sequence[Figure],
     notes: Sequence[str] = (),
 ) -> None:
-    """Write the page. Without Plotly, the tables are saved before the error is raised."""
-    library = _plotly_js()
+    from plotly.offline import get_plotlyjs  # Tables in a notebook do without it.
+
     page = _TEMPLATES.get_template("page.html").render(
-        title=title,
-        tables=tables,
-        notes=notes if library else [*notes, _NO_PLOTS],
-        figures=figures if library else [],
-        library=library,
+        title=title, tables=tables, notes=notes, figures=figures, library=get_plotlyjs()
     )
     with replacing(path) as file:
         file.write(page)
-    if not library:
-        raise Error(f"{path} was saved with its tables only. {_NO_PLOTS}")
 
 
 def as_html(tables: Sequence[Table], notes: Sequence[str]) -> str:
@@ -56,11 +48,3 @@ def as_html(tables: Sequence[Table], notes: Sequence[str]) -> str:
 def plot_text(text: str) -> str:
     """Protect a label from Plotly, which reads tags in every one."""
     return html.escape(printable(text), quote=False)
-
-
-def _plotly_js() -> str | None:
-    try:
-        from plotly.offline import get_plotlyjs
-    except ImportError:
-        return None
-    return str(get_plotlyjs())

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from focl.files import StrPath, replacing, spreadsheet_text
 from focl.profiling.capture import Process, by_array, by_kernel
-from focl.profiling.tables import printable
+from focl.terminal import printable
 
 VERSION = 1
 

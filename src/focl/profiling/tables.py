@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from rich.cells import cell_len
 
+from focl.terminal import encodable, printable
+
 Format = Callable[[Any], str]
 
 
@@ -31,15 +33,10 @@ def format_shape(size: Sequence[int]) -> str:
     return "×".join(map(str, size))
 
 
-def printable(text: str) -> str:
-    """Spell out the characters that would move a cursor or colour a terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
 def as_text(tables: Iterable[Table], notes: Iterable[str] = ()) -> str:
     """Lay the tables out as wide as they need to be, so that no name is cut."""
     blocks = [*map(_table_text, tables), "\n".join(map(printable, notes))]
-    return "\n\n".join(filter(None, blocks))
+    return encodable("\n\n".join(filter(None, blocks)))
 
 
 def as_json(tables: Iterable[Table], notes: Iterable[str] = ()) -> str:

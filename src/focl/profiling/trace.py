@@ -10,7 +10,7 @@ import numpy as np
 from focl.profiling.capture import Process
 from focl.profiling.records import Command
 from focl.profiling.stats import Integers
-from focl.profiling.tables import format_shape, printable
+from focl.profiling.tables import format_shape
 from focl.profiling.timeline import (
     CALLED,
     END,
@@ -22,6 +22,7 @@ from focl.profiling.timeline import (
     Timeline,
 )
 from focl.profiling.tracks import Track, first_moment, label, lay_out
+from focl.terminal import printable
 
 # A million commands are too many for `json.dumps`, so their events are filled into templates.
 _CALL = '{"ph":"X",%s,"ts":%.3f,"dur":%.3f,"bind_id":%d,"flow_out":true,%s}'

@@ -9,7 +9,6 @@ from focl.profiling.capture import Process
 from focl.profiling.intervals import lanes
 from focl.profiling.records import Command
 from focl.profiling.stats import Integers
-from focl.profiling.tables import printable
 from focl.profiling.timeline import (
     CALLED,
     END,
@@ -21,6 +20,7 @@ from focl.profiling.timeline import (
     numbered,
     on_host_clock,
 )
+from focl.terminal import printable
 
 
 class Track(NamedTuple):

@@ -1,15 +1,23 @@
 """What becomes of open devices when the process forks or exits."""
 
 import atexit
+import contextlib
 import os
 import sys
 import weakref
+from time import perf_counter
 from typing import NoReturn
 
-from focl.errors import DeviceError, Error
-from focl.runtime.engine import Engine
+from focl.driver import exiting, native
+from focl.driver.polling import NEVER
+from focl.errors import DeviceError, Error, WaitTimeoutError
+from focl.runtime.context import DeviceContext
+from focl.runtime.queues.host_work import skipped
 
-engines: weakref.WeakSet[Engine] = weakref.WeakSet()
+# Whoever has given up on a wait does not want to sit through it at exit.
+_GRACE = 0.2
+
+contexts: weakref.WeakSet[DeviceContext] = weakref.WeakSet()
 _driver_process: int | None = None
 
 
@@ -40,33 +48,59 @@ class _ForkedLock:
 
 
 def _disown() -> None:
-    for engine in engines:
-        engine.forked = True
-        engine.lock = _ForkedLock()
+    for context in contexts:
+        context.forked = True
+        context.lock = _ForkedLock()
+
+
+def fail_at_exit(message: str) -> None:
+    """Report a failure that can no longer be raised, and keep the exit status from being 0."""
+    with contextlib.suppress(OSError), open(2, "w", errors="replace", closefd=False) as terminal:
+        terminal.write(f"focl: {message}\n")
+    if _ending() is None:
+        exiting.exit_with_failure()
+
+
+def was_interrupted() -> bool:
+    return isinstance(_ending(), KeyboardInterrupt)
+
+
+def _ending() -> BaseException | None:
+    """The exception that has ended the program. At a prompt, the last one has not."""
+    return None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
 
 
 @atexit.register
 def _finish_work() -> None:
     """Drivers crash if they still run commands while the process unloads them."""
-    for engine in list(engines):
+    errors: list[Exception | None] = []
+    for context in [each for each in contexts if not each.forked]:
         try:
-            if not engine.forked:
-                _finish(engine)
+            _finish(context)
         except Error as error:
-            print(f"focl: {type(error).__name__} at exit: {error}", file=sys.stderr)
+            errors.append(error)
+        errors += [fault.error for fault in context.faults.unraised]
+    for each in errors:
+        fail_at_exit(f"{type(each).__name__} at exit: {each}")
 
 
-def _finish(engine: Engine) -> None:
-    for gate in {gate for stream in engine.streams for gate in list(stream.gates)}:
-        if gate.by_user and not gate.is_open:
-            gate.open()
-    # Whoever has given up on a wait does not want to sit through it at exit.
-    interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
-    if not interrupted and not any(stream.waiter.given_up for stream in engine.streams):
-        engine.stager.finish()
-        for stream in engine.streams:
-            stream.drain()
-        for check in engine.checks:
+def _finish(context: DeviceContext) -> None:
+    for fault, event in list(context.user_events.items()):
+        if not fault.decided:
+            fault.raised = True  # Nothing can read the results any more.
+            context.faults.decide(fault, skipped("The program ended before a user event."))
+            native.complete(event)
+    deadline = perf_counter() + _GRACE if context.given_up or was_interrupted() else NEVER
+    try:
+        for work in list(context.host_workers.started):
+            context.wait(work.gate.handle, deadline)
+        for queue in context.queues.all():
+            queue.drain(deadline)
+    except (WaitTimeoutError, KeyboardInterrupt):
+        exiting.keep_forever(context)  # It holds the host memory that transfers still use.
+        exiting.skip_driver_teardown()
+    else:
+        for check in context.checks:
             check()
 
 

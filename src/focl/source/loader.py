@@ -34,6 +34,7 @@ def load(
     source: StrPath,
     defines: Mapping[str, object] | None = None,
     include_dirs: Sequence[StrPath] = (),
+    preludes: Sequence[str] = (),
 ) -> Source:
     """Load text (a `str`) or a file (a path), with its defines first and its includes in place."""
     if isinstance(source, str):
@@ -46,6 +47,7 @@ def load(
         include_dirs = [include_dirs]
     loader = _Loader([Path(folder) for folder in include_dirs])
     lines = [define_line(name, value) for name, value in (defines or {}).items()]
+    lines += [f'#include "{header}"' for header in preludes]
     if lines:
         loader.add(_File.of("<defines>", None, "\n".join(lines)))
     loader.add(main)

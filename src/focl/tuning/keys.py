@@ -4,7 +4,7 @@ import functools
 import hashlib
 from pathlib import Path
 
-from focl.shelf import Shelf
+from focl.cache import DiskCache
 
 VERSION = 1
 
@@ -14,5 +14,5 @@ def key_of(*parts: object) -> str:
 
 
 @functools.lru_cache(1)
-def shelf_in(cache_dir: Path) -> Shelf:
-    return Shelf(cache_dir / "tuning", ".json")
+def shelf_in(cache_dir: Path) -> DiskCache:
+    return DiskCache(cache_dir / "tuning", ".json")

@@ -2,9 +2,11 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from numbers import Integral
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import Any
 
 from focl.errors import ArgumentError
 from focl.files import StrPath, replacing
@@ -58,7 +60,10 @@ class UnknownSizeError(ArgumentError, KeyError):
 
 
 def resolve(
-    declared: Mapping[str, int | str], target: Target, program: str, *overrides: Overrides | None
+    declared: Mapping[str, int | str],
+    target: Target,
+    program: Path | None,
+    *overrides: Overrides | None,
 ) -> Sizes:
     """Give each declared size its value. A name outranks a class, and later overrides win."""
     if not declared and not any(overrides):
@@ -70,7 +75,7 @@ def resolve(
     for name, value in chosen.items():
         if name not in classes and name not in CLASSES:
             raise UnknownSizeError(
-                f"Cannot override {name!r} in {program}. {_known(classes)} "
+                f"Cannot override {name!r} in {program or 'the program'}. {_known(classes)} "
                 f"The classes are {', '.join(CLASSES)}."
             )
         chosen[name] = whole_size(name, value)
@@ -124,7 +129,7 @@ def _known(classes: Mapping[str, str]) -> str:
     return f"The program's sizes are {listed}." if classes else "The program declares no sizes."
 
 
-def _read(path: StrPath, program: str) -> dict[str, int]:
+def _read(path: StrPath, program: Path | None) -> dict[str, int]:
     """A tuning file's top-level values, then those in the table named after `program`."""
     import tomllib  # Few programs have a tuning file, and the parser is slow to import.
 
@@ -138,6 +143,46 @@ def _read(path: StrPath, program: str) -> dict[str, int]:
             raise ValueError(f"it has version {version!r}, and focl reads version {FILE_VERSION}")
     except (OSError, ValueError, RecursionError) as error:
         raise ArgumentError(f"Cannot read the tuning file {path}: {error}.") from error
-    tables = {name: table for name, table in entries.items() if isinstance(table, dict)}
-    shared = {name: value for name, value in entries.items() if name not in tables}
-    return shared | tables.get(program, {})
+    chosen = {name: value for name, value in entries.items() if not isinstance(value, dict)}
+    own = [(name, values) for name, values in _tables(entries) if _means(name, program, Path(path))]
+    if len(own) > 1:
+        raise ArgumentError(
+            f"The tuning file {path} has two tables for {program}: [{own[0][0]}] and "
+            f"[{own[1][0]}]. Keep one."
+        )
+    return chosen | (own[0][1] if own else {})
+
+
+def _tables(entries: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, dict[str, int]]]:
+    """To TOML, an unquoted [transpose.cl] is a table inside another."""
+    for name, table in entries.items():
+        if isinstance(table, dict):
+            if values := {key: each for key, each in table.items() if not isinstance(each, dict)}:
+                yield prefix + name, values
+            yield from _tables(table, f"{prefix}{name}.")
+
+
+def _means(table: str, program: Path | None, file: Path) -> bool:
+    """Whether a table is for this program. Raises if it may be, but names no file that exists."""
+    if program is None:
+        return False
+    named, actual = _folded(table), _folded(str(program.absolute()))
+    if named.name not in (actual.name, actual.stem) and named.stem != actual.stem:
+        return False
+    spelled = table.replace("\\", "/").strip()
+    files = [folder / spelled for folder in (file.parent, Path(), program.parent)]
+    if files := [each for each in files if each.is_file()]:
+        return any(each.samefile(program) for each in files) or named == PurePosixPath(actual.name)
+    if actual.parts[-len(named.parts) :] in (
+        named.parts,
+        (*named.parent.parts, named.name + actual.suffix),
+    ):
+        return True
+    raise ArgumentError(
+        f"The tuning file {file} has a table [{table}], which is like {program} but names no "
+        f'file. For this program, write ["{program.name}"].'
+    )
+
+
+def _folded(path: str) -> PurePosixPath:
+    return PurePosixPath(unicodedata.normalize("NFC", path).casefold().replace("\\", "/").strip())

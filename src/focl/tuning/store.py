@@ -11,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from focl.cache import KEY
 from focl.errors import Error
 from focl.files import StrPath, replacing
-from focl.shelf import KEY
 from focl.tuning.keys import VERSION, shelf_in
 from focl.units import MiB, format_bytes
 

@@ -1,6 +1,6 @@
 """What tuning needs to know of a device, as plain data."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Target(NamedTuple):
@@ -12,6 +12,11 @@ class Target(NamedTuple):
     largest_group: int
     largest_extents: tuple[int, ...]
     local_memory: int
+
+    @classmethod
+    def of(cls, info: Any) -> "Target":
+        limits = (info.compute_units, info.max_group, info.max_group_shape, info.local_memory)
+        return cls(info.type, info.vendor, *limits)
 
     @property
     def is_cpu(self) -> bool:

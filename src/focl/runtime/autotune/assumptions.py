@@ -4,12 +4,12 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from focl.runtime.kernels.site import Call
+from focl.runtime.launch.site import Call
 from focl.source.variants import Assumptions
 from focl.tuning.tiling import SizeClass
 
 if TYPE_CHECKING:
-    from focl.runtime.kernels.kernel import Kernel
+    from focl.runtime.launch.kernel import Kernel
 
 Guard = Callable[..., bool]
 

@@ -11,17 +11,17 @@ import numpy as np
 from focl.driver.build import Build
 from focl.profiling.records import Command
 from focl.runtime.autotune.scratch import Scratch, spare, written_places
-from focl.runtime.kernels.entry import Entry
-from focl.runtime.kernels.geometry import round_up
-from focl.runtime.memory import on_device, transfer
+from focl.runtime.launch.entry import Entry
+from focl.runtime.launch.geometry import round_up
+from focl.runtime.memory import on_device
 from focl.runtime.memory.host import Bytes
 from focl.runtime.memory.region import Region
 from focl.tuning.tiling import Box
 from focl.units import MiB
 
 if TYPE_CHECKING:
-    from focl.runtime.engine import Engine
-    from focl.runtime.kernels.kernel import Kernel
+    from focl.runtime.context import DeviceContext
+    from focl.runtime.launch.kernel import Kernel
 
 _LANES = 16
 _COMPARE = """
@@ -48,7 +48,9 @@ _CLOSE = "(isnan(e) ? isnan(a) : isfinite(e) && fabs(e - a) <= tolerance * (1 + 
 _DTYPES = {"uchar": "u1", "float": "f4", "double": "f8"}
 _HOST_PIECE = MiB
 
-_comparers: "weakref.WeakKeyDictionary[Engine, dict[str, Build]]" = weakref.WeakKeyDictionary()
+_comparers: "weakref.WeakKeyDictionary[DeviceContext, dict[str, Build]]" = (
+    weakref.WeakKeyDictionary()
+)
 
 
 class Outcome(Enum):
@@ -62,10 +64,11 @@ class Comparer:
     """Compares on the device. On a CPU, NumPy is as near to the data and needs no build."""
 
     def __init__(self, kernel: "Kernel", tolerance: float) -> None:
-        self._engine = engine = kernel.engine
+        self._context = context = kernel.context
         self._tolerance = tolerance
-        self._on_host = engine.device.target.is_cpu
-        self._builds = _comparers.setdefault(engine, {})
+        self._default = kernel.module.device.default_queue
+        self._on_host = context.target.is_cpu
+        self._builds = _comparers.setdefault(context, {})
         floating = {"f": "float", "d": "double"} if tolerance else {}
         self._elements = {
             place: floating.get(kernel.parameters[place].slot.ctype.dtype.base.char, "uchar")
@@ -83,7 +86,7 @@ class Comparer:
                 f"typedef {element} T;",
                 f"#define CLOSE {'false' if element == 'uchar' else _CLOSE}",
             ]
-            self._builds[element] = Build(self._engine.context, "\n".join([*lines, _COMPARE]), [])
+            self._builds[element] = Build(self._context.driver, "\n".join([*lines, _COMPARE]), [])
 
     def compare(self, expected: Scratch, actual: Scratch) -> Outcome:
         """Waits for both launches."""
@@ -101,17 +104,18 @@ class Comparer:
     def _compare_on_device(
         self, expected: Region, actual: Region, element: str
     ) -> Iterator[Outcome]:
-        engine, count = self._engine, expected.nbytes // np.dtype(_DTYPES[element]).itemsize
-        findings = spare(engine, 2)
-        on_device.fill(findings, b"\0", "")
-        group = min(256, engine.device.target.largest_group)
+        context, count = self._context, expected.nbytes // np.dtype(_DTYPES[element]).itemsize
+        findings = spare(context, 2)
+        queue = context.current.get() or self._default
+        on_device.fill(queue, findings, b"\0", "")
+        group = min(256, context.target.largest_group)
         box = Box((0,), (round_up(count // _LANES + 1, group),), (group,))
         numbers = struct.pack("Q", count), struct.pack("f", self._tolerance)
         entry = Entry(self._builds[element].kernel("compare"), [])
         step = entry.step(box, (expected, actual, *numbers, findings))
         accesses = [(expected, False), (actual, False), (findings, True)]
-        engine.current.stream.submit(Command("kernel", ""), accesses, [step])
-        differed, substantial = _fetch(findings)
+        queue.submit(Command("kernel", ""), accesses, [step])
+        differed, substantial = _fetch(queue, findings)
         findings.free()
         yield _outcome(differed, substantial)
 
@@ -120,7 +124,10 @@ class Comparer:
         for start in range(0, expected.nbytes, _HOST_PIECE):
             piece = (start, min(_HOST_PIECE, expected.nbytes - start))
             right, got = (
-                _fetch(each.part(*piece)).view(_DTYPES[element]) for each in (expected, actual)
+                _fetch(self._context.current.get() or self._default, each.part(*piece)).view(
+                    _DTYPES[element]
+                )
+                for each in (expected, actual)
             )
             if element == "uchar":
                 agree = np.array_equal(got, right)
@@ -130,10 +137,10 @@ class Comparer:
             yield _outcome(not agree, right.any())
 
 
-def _fetch(region: Region) -> Bytes:
+def _fetch(queue, region: Region) -> Bytes:
     """A read that, unlike the user's, reports no failure of another kernel."""
     host = np.empty(region.nbytes, np.uint8)
-    transfer.start(Command("read", ""), region, host).wait()
+    queue.scheduler.transfers.start(queue, Command("read", ""), region, host).wait()
     return host
 
 

@@ -10,10 +10,10 @@ from focl.driver.build import Build
 from focl.errors import CompileError
 from focl.runtime.autotune import assumptions as assuming
 from focl.runtime.autotune.padding import first_plan, padded_plan
-from focl.runtime.kernels import geometry
-from focl.runtime.kernels.entry import Entry
-from focl.runtime.kernels.geometry import round_up
-from focl.runtime.kernels.site import Call, Plan, Site
+from focl.runtime.launch import geometry
+from focl.runtime.launch.entry import Entry
+from focl.runtime.launch.geometry import round_up
+from focl.runtime.launch.site import Call, Plan, Site
 from focl.source import variants
 from focl.source.text import Source
 from focl.source.variants import Assumptions
@@ -25,8 +25,8 @@ from focl.tuning.tiling import Box, Shape
 from focl.units import KiB
 
 if TYPE_CHECKING:
-    from focl.runtime.kernels.kernel import Kernel
-    from focl.runtime.kernels.module import Module
+    from focl.runtime.launch.kernel import Kernel
+    from focl.runtime.launch.module import Module
 
 # Drivers take a little local memory for themselves.
 _DRIVERS_SHARE = KiB
@@ -72,7 +72,7 @@ class Automatic:
     def __init__(self, kernel: "Kernel", size: Shape) -> None:
         self._kernel = kernel
         self._size = size
-        self._target = kernel.engine.device.target
+        self._target = kernel.context.target
         self.notes: list[bool] = []
         facts = kernel.facts
         # Neither a race nor a printed line can be compared on scratch copies.
@@ -98,7 +98,7 @@ class Automatic:
     def _may_set_registers(self) -> bool:
         options = self._kernel.module.recipe.options
         is_free = not any(option.startswith(_REGISTERS) for option in options)
-        return is_free and self._kernel.engine.info.is_nvidia
+        return is_free and self._kernel.context.info.is_nvidia
 
     @cached_property
     def _candidates(self) -> Candidates:
@@ -165,7 +165,7 @@ def variant_plan(
     hidden = [struct.pack("Q" if assumptions.wide else "I", number) for number in numbers]
     reserved = _reserved(site.kernel, 0 if variant.strided else setting.resident, 0)
     if variant.strided:
-        units = site.kernel.engine.device.target.compute_units
+        units = site.kernel.context.target.compute_units
         size = (min(size[0], units * setting.resident * local[0]),)
     guard = assuming.guard_for(site.kernel, assumptions)
     box = Box((0,) * len(size), size, local)
@@ -213,7 +213,7 @@ class Declared:
     ) -> Plan | None:
         site, kernel = call.site, self._kernel
         size = self._space.launch_size(site.size, setting)
-        target, required = kernel.engine.device.target, entry.kernel.required_group
+        target, required = kernel.context.target, entry.kernel.required_group
         local = geometry.group_shape(kernel.name, setting.local, size, required, target)
         if local is None or tiling.divides(local, size):
             boxes = [Box(site.offset, size, local)]
@@ -232,7 +232,7 @@ class Declared:
 
 def _reserved(kernel: "Kernel", resident: int, used: int) -> int:
     """The bytes of local memory to hold for nothing. A `local` argument needs at least one."""
-    share = kernel.engine.device.target.local_memory // resident if resident else 0
+    share = kernel.context.target.local_memory // resident if resident else 0
     return max(share - used - _DRIVERS_SHARE, 1)
 
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from focl import background
 from focl.driver.build import Build
 from focl.errors import Error
-from focl.runtime import background
 from focl.runtime.autotune.assumptions import suits
 from focl.runtime.autotune.families import Family
 from focl.runtime.autotune.planner import store_key
@@ -19,7 +19,7 @@ from focl.tuning.tiling import SizeClass
 from focl.tuning.trials import Evidence, Verdict
 
 if TYPE_CHECKING:
-    from focl.runtime.kernels.kernel import Kernel
+    from focl.runtime.launch.kernel import Kernel
 
 
 class Finding(NamedTuple):
@@ -80,7 +80,7 @@ class Ledger:
             "balance": progress.balance,
             "verdicts": [(setting.record(), verdict) for setting, verdict in progress.verdicts],
         }
-        subject = (self._kernel.name, self._kernel.engine.info.name, str(self._size_class))
+        subject = (self._kernel.name, self._kernel.context.info.name, str(self._size_class))
         figures = (progress.gain, progress.seconds, progress.settled)
         return Winner(*subject, str(progress.best), *figures, choice, finding.binary)
 

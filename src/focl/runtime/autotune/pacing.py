@@ -7,7 +7,7 @@ from collections import deque
 from time import perf_counter, sleep
 
 from focl.driver import native
-from focl.runtime.queues.stream import Stream
+from focl.runtime.queues.command_queue import CommandQueue
 
 _PATIENCE = 1.0
 _LONGEST_NAP = 0.001
@@ -30,25 +30,24 @@ class Pacer:
         if launch in self._awaited:
             self._awaited.remove(launch)
 
-    def hold(self, stream: Stream, launches: int, lead: float, seconds_each: float) -> None:
+    def hold(self, queue: CommandQueue, launches: int, lead: float, seconds_each: float) -> None:
         """Wait while a timed launch more than `lead` back is unfinished. Call without the lock.
 
         The launches after that one keep the device busy meanwhile.
         """
-        engine = stream.engine
+        context = queue.scheduler
         if self._awaited:
-            engine.timings.deliver()
-        if self._given_up or not self._is_ahead(launches, lead) or engine.gated:
+            context.timings.deliver()
+        if self._given_up or not self._is_ahead(launches, lead) or context.gated:
             return
-        native.flush(stream.handle)
+        native.flush(queue.handle)
         started = perf_counter()
         while self._is_ahead(launches, lead) and not self._given_up:
             waited = perf_counter() - started
             # The queue may be waiting for something that only this thread can provide.
             self._given_up = waited > _PATIENCE + 4 * lead * seconds_each
             sleep(min(waited / 8, _LONGEST_NAP))
-            engine.timings.deliver()
-        stream.waiter.expect_anything()
+            context.timings.deliver()
 
     def _is_ahead(self, launches: int, lead: float) -> bool:
         try:

@@ -5,9 +5,9 @@ One box beats a body and tails: a tail runs alone on the device, and costs an en
 
 import math
 
-from focl.runtime.kernels.geometry import round_up
-from focl.runtime.kernels.planners import plain_plan
-from focl.runtime.kernels.site import Call, Plan
+from focl.runtime.launch.geometry import round_up
+from focl.runtime.launch.planners import plain_plan
+from focl.runtime.launch.site import Call, Plan
 from focl.tuning import tiling
 from focl.tuning.tiling import Box, Shape, SizeClass
 
@@ -16,7 +16,7 @@ def first_plan(call: Call) -> Plan:
     """How a kernel that cannot see its groups runs until something better is known."""
     site, kernel = call.site, call.site.kernel
     if first_plan not in site.memo:
-        target = kernel.engine.device.target
+        target = kernel.context.target
         awkward = tiling.is_awkward(site.size, target)
         site.memo[first_plan] = awkward and padded_plan(
             call, tiling.common_group(site.size, target)

@@ -5,10 +5,10 @@ A short script should not even pay for importing it.
 
 from typing import TYPE_CHECKING, Any
 
-from focl.runtime import background
+from focl import background
 from focl.runtime.autotune.watch import Watch
-from focl.runtime.kernels.planners import FOREVER, plain_plan
-from focl.runtime.kernels.site import Call, Site
+from focl.runtime.launch.planners import FOREVER, plain_plan
+from focl.runtime.launch.site import Call, Site
 from focl.tuning import tiling
 from focl.tuning.keys import key_of, shelf_in
 from focl.tuning.tiling import SizeClass
@@ -16,13 +16,13 @@ from focl.tuning.tiling import SizeClass
 if TYPE_CHECKING:
     from focl.profiling.capture import Tuning
     from focl.runtime.autotune.tuner import Tuner
-    from focl.runtime.kernels.kernel import Kernel
-    from focl.runtime.kernels.module import Module
+    from focl.runtime.launch.kernel import Kernel
+    from focl.runtime.launch.module import Module
 
 
 def store_key(module: "Module", *subject: object) -> str:
     """The source holds the includes, the defines and the named sizes."""
-    info = module.engine.info
+    info = module.context.info
     device = (info.name, info.platform, info.driver, info.compute_units)
     return key_of(module.source.text, tuple(module.recipe.options), device, subject)
 
@@ -38,7 +38,7 @@ class TuningPlanner:
     def tuner(self) -> "Tuner":
         from focl.runtime.autotune.tuner import Tuner
 
-        with self._kernel.engine.lock:
+        with self._kernel.context.lock:
             if self._tuner is None:
                 self._tuner = Tuner(self._kernel)
             return self._tuner

@@ -5,14 +5,14 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from focl.errors import OutOfMemoryError
-from focl.runtime.kernels.site import Call
+from focl.runtime.launch.site import Call
 from focl.runtime.memory import on_device
 from focl.runtime.memory.region import Allocation, Region
 from focl.units import format_bytes
 
 if TYPE_CHECKING:
-    from focl.runtime.engine import Engine
-    from focl.runtime.kernels.kernel import Kernel
+    from focl.runtime.context import DeviceContext
+    from focl.runtime.launch.kernel import Kernel
 
 
 class Scratch:
@@ -25,14 +25,14 @@ class Scratch:
 
     def restore(self) -> None:
         for original, copy in self._copies:
-            on_device.copy(original, copy, "")
+            on_device.copy(self._call.queue, original, copy, "")
 
     def _allocate(self) -> None:
         values = list(self.values)
         for allocation, places in _written_allocations(self._call).items():
             start = min(values[place].start for place in places)
             nbytes = max(values[place].stop for place in places) - start
-            copy = spare(allocation.engine, nbytes)
+            copy = spare(allocation.scheduler, nbytes)
             self._copies.append((Region(allocation, start, nbytes), copy))
             # Longest first, so that views of one start share a sub-buffer as the originals do.
             for place in sorted(places, key=lambda place: -values[place].nbytes):
@@ -46,7 +46,7 @@ class Scratch:
         for _, copy in self._copies:
             copy.free()
         self.values = ()
-        self._call.stream.engine.pool.take_back()
+        self._call.queue.scheduler.pool.take_back()
 
 
 @contextmanager
@@ -61,11 +61,11 @@ def scratch_copy(call: Call) -> Iterator[Scratch]:
         scratch._release()
 
 
-def spare(engine: "Engine", nbytes: int) -> Region:
-    if region := engine.pool.try_scratch(nbytes):
+def spare(context: "DeviceContext", nbytes: int) -> Region:
+    if region := context.pool.try_scratch(nbytes):
         return region
     raise OutOfMemoryError(
-        f"Tuning needs a scratch copy of {format_bytes(nbytes)}, and {engine.info.name} has too "
+        f"Tuning needs a scratch copy of {format_bytes(nbytes)}, and {context.info.name} has too "
         "little to spare. Tune with smaller arrays, or free some."
     )
 

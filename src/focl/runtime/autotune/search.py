@@ -9,7 +9,7 @@ from focl.errors import Error
 from focl.profiling.records import Timing
 from focl.runtime.autotune.scratch import Scratch, scratch_copy
 from focl.runtime.autotune.workload import Workload, seconds_of
-from focl.runtime.kernels.site import Call
+from focl.runtime.launch.site import Call
 from focl.tuning.climb import Climb
 from focl.tuning.policy import Progress
 from focl.tuning.setting import Setting
@@ -82,8 +82,8 @@ class _Search:
             return math.inf
         timings: list[Timing] = []
         call.rehearse(plan, scratch.values, timings.append)
-        call.stream.drain()
-        call.stream.engine.timings.deliver()
+        call.queue.drain()
+        call.queue.scheduler.timings.deliver()
         if not timings or math.isnan(seconds := seconds_of(timings[0], plan)):
             return math.inf
         self._workload.note(timings[0], setting, "search", seconds)

@@ -8,30 +8,30 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from focl.runtime.queues.stream import Stream
+from focl.runtime.queues.command_queue import CommandQueue
 
 
 class Solitude:
     """Holds back only queues that run the same workload: any other may be busy for hours."""
 
     def __init__(self) -> None:
-        self.streams: weakref.WeakSet[Stream] = weakref.WeakSet()
+        self.queues: weakref.WeakSet[CommandQueue] = weakref.WeakSet()
 
     @contextmanager
-    def on(self, stream: Stream) -> Iterator[None]:
+    def on(self, queue: CommandQueue) -> Iterator[None]:
         """Call under the device's lock."""
-        others = self._rivals(stream)
-        stream.follow([other.fence for other in others])
+        others = self._rivals(queue)
+        queue.follow([other.fence for other in others])
         yield
-        launched = stream.fence
+        launched = queue.fence
         for other in others:
             other.follow([launched])
 
-    def _rivals(self, stream: Stream) -> list[Stream]:
-        engine = stream.engine
-        if not engine.device.target.is_cpu:
+    def _rivals(self, queue: CommandQueue) -> list[CommandQueue]:
+        context = queue.scheduler
+        if not context.target.is_cpu:
             return []
         # A user event, perhaps one of PyOpenCL's, could turn a needless wait into a hang.
-        if engine.gated or any(each.shared for each in engine.streams):
+        if context.gated or any(each.shared for each in context.queues.all()):
             return []
-        return [each for each in self.streams if each is not stream]
+        return [each for each in self.queues if each is not queue]

@@ -11,7 +11,7 @@ from focl.tuning.crossover import crossover
 from focl.tuning.sizes import Sizes, whole_size
 
 if TYPE_CHECKING:
-    from focl.runtime.kernels.module import Module
+    from focl.runtime.launch.module import Module
 
 HostPath = Callable[[int], object]
 
@@ -35,14 +35,14 @@ def tune_threshold(
     if not isinstance(value, int):
         timed = partial(_seconds, module)
         value = crossover(partial(timed, below), partial(timed, above), candidates)
-        subject = (name, module.engine.info.name, f"{candidates[0]}-{candidates[-1]}")
+        subject = (name, module.context.info.name, f"{candidates[0]}-{candidates[-1]}")
         store.put(key, Winner(*subject, f"{name}={value}", 1.0, 0.0, True, {"value": value}))
     module.sizes = Sizes({**module.sizes, name: value}, module.sizes.classes)
     return value
 
 
 def _seconds(module: "Module", path: HostPath, size: int) -> float:
-    device = module.engine.device
+    device = module.context
     device.sync()
     started = perf_counter()
     path(size)

@@ -11,10 +11,10 @@ from focl.runtime.autotune.families import Automatic, Declared, Family, variant_
 from focl.runtime.autotune.planner import TuningPlanner, needs_mask
 from focl.runtime.autotune.search import search
 from focl.runtime.autotune.workload import Workload
-from focl.runtime.kernels import geometry
-from focl.runtime.kernels.entry import Entry
-from focl.runtime.kernels.planners import FOREVER, plain_plan
-from focl.runtime.kernels.site import Call, Plan, Planner, Site
+from focl.runtime.launch import geometry
+from focl.runtime.launch.entry import Entry
+from focl.runtime.launch.planners import FOREVER, plain_plan
+from focl.runtime.launch.site import Call, Plan, Planner, Site
 from focl.source.variants import Assumptions, Variant, variant_source
 from focl.tuning import history
 from focl.tuning.setting import Setting
@@ -22,7 +22,7 @@ from focl.tuning.space import Space
 from focl.tuning.tiling import SizeClass
 
 if TYPE_CHECKING:
-    from focl.runtime.kernels.kernel import Kernel
+    from focl.runtime.launch.kernel import Kernel
 
 _WORKLOADS_KEPT = 64
 
@@ -30,7 +30,7 @@ _WORKLOADS_KEPT = 64
 class Tuner:
     def __init__(self, kernel: "Kernel") -> None:
         self._kernel = kernel
-        self.engine = kernel.engine
+        self.context = kernel.context
         self._space: Space | None = None
         self._workloads: dict[SizeClass, Workload] = {}
         self._masked: dict[int, Entry] = {}
@@ -46,20 +46,20 @@ class Tuner:
         if not (site.items and call.aligned and self._may_tune(call)) or self._prints:
             sizes = str(SizeClass.of(site.offset, site.size)) if site.items else "0"
             return Tuning(kernel.name, sizes, str(Setting()), None, ())
-        if kernel.engine.gated:
+        if kernel.context.gated:
             raise ArgumentError(f"{kernel.name}: tune has to wait. Complete all user events first.")
         workload = self._workload(call)
         search(workload, call)
-        with kernel.engine.lock:
+        with kernel.context.lock:
             return workload.tuning()
 
     def tune_over(self, **choices: Any) -> None:
         kernel = self._kernel
-        space = Space(kernel.module.sizes, kernel.engine.device.target, **choices)
+        space = Space(kernel.module.sizes, kernel.context.target, **choices)
         if self._prints:
             raise ArgumentError(f"{kernel.name} calls printf, so it cannot run on scratch copies.")
-        with kernel.engine.lock:
-            kernel.engine.timings.revoke()
+        with kernel.context.lock:
+            kernel.context.timings.revoke()
             self._space = space
             self._workloads.clear()
             if not self._is_on:
@@ -70,8 +70,8 @@ class Tuner:
         history.save(self.tunings(), path)
 
     def tunings(self) -> list[Tuning]:
-        with self.engine.lock:
-            self.engine.timings.deliver()
+        with self.context.lock:
+            self.context.timings.deliver()
             return [workload.tuning() for workload in self._workloads.values()]
 
     @property
@@ -90,7 +90,7 @@ class Tuner:
         kernel, site = self._kernel, call.site
         if (size_class := site.memo.get(SizeClass)) is None:
             size_class = site.memo[SizeClass] = SizeClass.of(site.offset, site.size)
-        with kernel.engine.lock:
+        with kernel.context.lock:
             if size_class not in self._workloads:
                 if len(self._workloads) >= _WORKLOADS_KEPT:
                     del self._workloads[next(iter(self._workloads))]
@@ -99,7 +99,7 @@ class Tuner:
                 )
                 self._workloads[size_class] = Workload(call, family, size_class)
             workload = self._workloads[size_class]
-            for observer in kernel.engine.timings.observers:
+            for observer in kernel.context.timings.observers:
                 if isinstance(observer, Recorder):
                     observer.tuned(workload.tuning)
             return workload
@@ -137,7 +137,7 @@ class _AtReference:
             if size != site.size:
                 site = Site(site.kernel, site.offset, size)
             kernel = site.kernel
-            limits = (kernel.required_group, kernel.engine.device.target)
+            limits = (kernel.required_group, kernel.context.target)
             local = geometry.group_shape(kernel.name, first.local, size, *limits)
             call = call._replace(site=site, local=local)
         self._planner.launch(call)

@@ -11,7 +11,7 @@ from time import perf_counter
 from focl.driver import native
 from focl.profiling.records import Timing
 from focl.runtime.autotune.padding import first_plan
-from focl.runtime.kernels.site import Call, Site
+from focl.runtime.launch.site import Call, Site
 
 # A first launch may end while the host is still setting up, so another check follows soon.
 _FIRST_CHECKS = (16, 24)
@@ -30,8 +30,8 @@ class Watch:
 
     def launch(self, call: Call) -> bool:
         """Launch as written, or return False if the kernel has proved itself."""
-        stream, now = call.stream, perf_counter()
-        timings = stream.engine.timings
+        queue, now = call.queue, perf_counter()
+        timings = queue.scheduler.timings
         self._launches = launches = max(self._launches, call.site.launches) + 1
         self._began = self._began or now
         is_due, is_old = launches > self._due_after, now - self._began >= self._worth
@@ -45,13 +45,13 @@ class Watch:
         if is_due:
             later = (count for count in _FIRST_CHECKS if count > launches)
             self._due_after = next(later, _SPARSER * launches)
-        times = is_old and stream.timed and (is_due or not self._has_timed)
+        times = is_old and queue.timed and (is_due or not self._has_timed)
         self._has_timed |= times
         reader = partial(self._read, call.site) if times else None
         call.submit(first_plan(call), self._credit(), reader)
-        with stream.engine.lock:
+        with queue.scheduler.lock:
             if is_due:
-                self._marker = native.marker(stream.handle)
+                self._marker = native.marker(queue.handle)
             if not is_old:
                 timings.revoke_at = min(timings.revoke_at, self._began + self._worth)
         return True

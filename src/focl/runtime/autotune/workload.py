@@ -14,7 +14,7 @@ from focl.runtime.autotune.ledger import Finding, Ledger
 from focl.runtime.autotune.pacing import Pacer
 from focl.runtime.autotune.solitude import Solitude
 from focl.runtime.autotune.workshop import Workshop
-from focl.runtime.kernels.site import Call, Plan, Site
+from focl.runtime.launch.site import Call, Plan, Site
 from focl.source.variants import Assumptions
 from focl.tuning.budget import Budget
 from focl.tuning.policy import Policy, Progress, State, Step
@@ -55,7 +55,7 @@ class Workload:
     def __init__(self, call: Call, family: Family, size_class: SizeClass) -> None:
         self._kernel = kernel = call.site.kernel
         self.limits = limits = kernel.module.config.thresholds
-        if kernel.engine.device.target.is_cpu:
+        if kernel.context.target.is_cpu:
             limits = limits.for_cpu()
         self.family = family
         self._size_class = size_class
@@ -79,21 +79,21 @@ class Workload:
 
     def launch(self, call: Call) -> None:
         policy = self._policy
-        self._pacer.hold(call.stream, self._launches, policy.lead, policy.seconds)
+        self._pacer.hold(call.queue, self._launches, policy.lead, policy.seconds)
         self._workshop.examine(call)
-        with call.stream.engine.lock:
+        with call.queue.scheduler.lock:
             self._count(call.site, coming=1)
-            self._solitude.streams.add(call.stream)
+            self._solitude.queues.add(call.queue)
             if not self._workshop.holds_for(*call.values):
                 self._note_misfit(call)
             if self._workshop.blames_constants and not policy.best.variant:
                 self._restart(self._workshop.assumptions._replace(constants=()))
-            if self._launches <= self._untimed_until or not call.stream.timed:
+            if self._launches <= self._untimed_until or not call.queue.timed:
                 plan = self._plan(call, policy.best) or self._workshop.plain_plan(call)
                 call.submit(plan, max(self._untimed_until - self._launches, 0))
                 return
             # While the device has work, the host's time is not missed.
-            started, hidden = perf_counter(), policy.seconds if call.stream.busy else 0
+            started, hidden = perf_counter(), policy.seconds if call.queue.busy else 0
             is_level = self._pacer.is_level
             self._launch_timed(call)
             if is_level and policy.state is State.ADAPT:
@@ -113,9 +113,9 @@ class Workload:
 
     def install(self, workshop: Workshop, progress: Progress[Setting]) -> None:
         """Run the winner of a search from the next launch on, and remember it."""
-        with self._kernel.engine.lock:
+        with self._kernel.context.lock:
             self._adopt(workshop, progress)
-            self._kernel.engine.timings.revoke()
+            self._kernel.context.timings.revoke()
         finding = Finding(progress, workshop.assumptions)
         self._ledger.write(finding, workshop.own_build(progress.best), wait=True)
 
@@ -161,7 +161,7 @@ class Workload:
             if plan := self._plan(call, step.setting):
                 sent = _Sent(step, self._policy.state, plan, call.site, self._launches)
                 self._pacer.sent(sent.number)
-                with self._solitude.on(call.stream):
+                with self._solitude.on(call.queue):
                     call.submit(plan, step.untimed, partial(self._read, sent))
         except BaseException:
             self._pacer.arrived(self._launches)

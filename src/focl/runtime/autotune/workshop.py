@@ -7,25 +7,25 @@ from functools import partial
 from time import perf_counter, thread_time
 from typing import TYPE_CHECKING, NamedTuple
 
+from focl import background
 from focl.driver.build import Build
 from focl.errors import Error, OutOfMemoryError, WaitTimeoutError
-from focl.runtime import background
 from focl.runtime.autotune.assumptions import guard_for
 from focl.runtime.autotune.comparing import Comparer, Outcome
 from focl.runtime.autotune.families import Family, options_for, variant_plan
 from focl.runtime.autotune.padding import admits
 from focl.runtime.autotune.scratch import scratch_copy
-from focl.runtime.kernels.entry import Entry
-from focl.runtime.kernels.planners import plain_plan
-from focl.runtime.kernels.site import Call, Plan
-from focl.runtime.queues.waiting import deadline_after
+from focl.runtime.launch.entry import Entry
+from focl.runtime.launch.planners import plain_plan
+from focl.runtime.launch.site import Call, Plan
+from focl.runtime.queues.scheduler import deadline_after
 from focl.source.variants import Assumptions
 from focl.tuning.budget import Budget
 from focl.tuning.policy import Readiness
 from focl.tuning.setting import Setting
 
 if TYPE_CHECKING:
-    from focl.runtime.kernels.kernel import Kernel
+    from focl.runtime.launch.kernel import Kernel
 
 _log = logging.getLogger("focl.tuning")
 
@@ -54,7 +54,7 @@ class Workshop:
         self.outcomes: dict[Hashable, Outcome] = {None: Outcome.MATCHED}
         self._kernel = kernel
         self._budget = budget
-        self._on_cpu = kernel.engine.device.target.is_cpu
+        self._on_cpu = kernel.context.target.is_cpu
         self._built: dict[Hashable, Built | None] = {None: Built(kernel.module.build, kernel.entry)}
         self._readiness = {family.plain: Readiness.READY}
         self._to_examine: Setting | None = None
@@ -90,7 +90,7 @@ class Workshop:
             try:
                 if binary:
                     options = [*kernel.module.recipe.options, *options_for(setting)]
-                    build = Build(kernel.engine.context, binary, options)
+                    build = Build(kernel.context.driver, binary, options)
                 else:
                     build = self.family.build(setting, self.assumptions)
                 built = Built(build, Entry(build.kernel(kernel.name), kernel.parameters))
@@ -122,7 +122,7 @@ class Workshop:
 
     def examine(self, call: Call) -> None:
         """Settle whether a built setting is fit for trials. Call without the lock: it may wait."""
-        if not self._to_examine or not self.holds_for(*call.values) or call.stream.engine.gated:
+        if not self._to_examine or not self.holds_for(*call.values) or call.queue.scheduler.gated:
             return
         # A build holds the driver's lock, for which a comparison would wait with the device idle.
         background.builds.offer_here(partial(self._examine, call))
@@ -205,7 +205,7 @@ class Workshop:
             self.note_dropped(setting, error)
             self._readiness[setting] = Readiness.DROPPED
         if self._on_cpu:  # The build has had one of the kernel's cores.
-            units = self._kernel.engine.device.target.compute_units
+            units = self._kernel.context.target.compute_units
             self._budget.spend((thread_time() - started) / units)
 
     def _can_launch(self, call: Call, setting: Setting) -> bool:
@@ -225,7 +225,7 @@ class Workshop:
         if claim not in self.outcomes and (plan := self.plan(call, setting)):
             # Drivers wait for the queue when memory is allocated or read. Once the user's work is
             # out of the way, the clock shows what the comparison itself costs.
-            call.stream.drain(deadline_after(_LONGEST_WAIT))
+            call.queue.drain(deadline_after(_LONGEST_WAIT))
             started = perf_counter()
             with scratch_copy(call) as expected, scratch_copy(call) as actual:
                 call.rehearse(self.plain_plan(call), expected.values)

@@ -7,47 +7,60 @@ from numpy.typing import NDArray
 
 from focl.driver import ecosystem
 from focl.errors import ArgumentError, Error
-from focl.runtime.datatypes import DType, device_dtype
+from focl.runtime.memory.conversion import converted
+from focl.runtime.memory.datatypes import DType, device_dtype
+from focl.runtime.memory.host_memory import await_transfers
+from focl.runtime.memory.packing import MismatchError, describe
 from focl.runtime.memory.shapes import Shape, same_layout
-from focl.runtime.packing import describe
 
 HostArray = NDArray[Any]
 Bytes = NDArray[np.uint8]
 
 
-def convert(data: Any, dtype: DType | None = None) -> HostArray:
-    """`data` in C order and native byte order. Copies only if it has to."""
+def convert(data: Any, dtype: DType | None, operation: str, *, named: bool = False) -> HostArray:
+    """`data` in C order and native byte order, once no transfer is writing it.
+
+    Copies only if it has to. Only a dtype that the caller has `named` may drop fractions.
+    """
     if type(data) is np.ndarray and data.dtype is dtype and data.flags.c_contiguous:
+        await_transfers(data)
         return data
+    check_plain(data)
+    try:
+        await_transfers(data)
+        if dtype is None:
+            data = np.asarray(data)
+            dtype = device_dtype(data.dtype)
+        return np.asarray(converted(data, dtype, truncate=named), order="C")
+    except MismatchError as mismatch:
+        raise mismatch.of(operation) from None
+    except Error:
+        raise
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise ArgumentError(f"Cannot make an array of this data: {error}.") from error
+
+
+def check_plain(data: Any) -> None:
     if ecosystem.is_array(data):
         raise ArgumentError("This PyOpenCL array is on a device. Use focl.from_pyopencl(array).")
     if hasattr(data, "_mask") and np.count_nonzero(data._mask):
         raise ArgumentError("A device array has no mask. Pass data.filled(value).")
-    try:
-        if dtype is None:
-            data = np.asarray(data)
-            dtype = device_dtype(data.dtype)
-        return np.asarray(data, dtype, order="C")
-    except Error:
-        raise
-    except (TypeError, ValueError, OverflowError) as error:
-        raise ArgumentError(f"Cannot make an array of this data: {error}.") from error
 
 
 def source(data: Any, shape: Shape, dtype: DType, operation: str) -> HostArray:
     """What to upload into an array. Lists take its dtype, but a NumPy array must have it."""
     if not isinstance(data, np.ndarray):
-        data = convert(data, dtype)
+        data = convert(data, dtype, operation)
     if data.dtype is not dtype or data.shape != shape:
         check_match(data, shape, dtype, operation)
-    return convert(data, dtype)
+    if type(data) is not np.ndarray:
+        check_plain(data)
+    return np.asarray(data)
 
 
 def broadcast(data: Any, shape: Shape, dtype: DType) -> HostArray:
-    """`data` as NumPy would assign it, unless it would change kind, as from float to int."""
-    if isinstance(data, np.ndarray) and not np.can_cast(data.dtype, dtype, "same_kind"):
-        check_match(data, shape, dtype, "The assignment")
-    data = convert(data, dtype)
+    """`data` as NumPy would assign it, unless that would change a value."""
+    data = convert(data, dtype, "The assignment")
     try:
         return np.broadcast_to(data, shape)
     except ValueError:
@@ -57,9 +70,10 @@ def broadcast(data: Any, shape: Shape, dtype: DType) -> HostArray:
 def check_match(other: Any, shape: Shape, dtype: DType, operation: str) -> None:
     """Check that an array, on the host or a device, holds the elements of this shape and dtype."""
     if other.dtype is not dtype and other.dtype.newbyteorder("=") != dtype:
+        # NumPy's own conversion pairs fields by position.
+        fix = "by name, with array[...] = data" if dtype.names else f'with .astype("{dtype}")'
         raise ArgumentError(
-            f"{operation} needs {dtype} elements, got {other.dtype}. "
-            f"Convert them on the host with .astype({spell(dtype)})."
+            f"{operation} needs {dtype} elements, got {other.dtype}. Convert them {fix}."
         )
     if other.shape != shape and not same_layout(other.shape, shape):
         raise ArgumentError(f"{operation} needs the shape {shape}, got {other.shape}.")
@@ -78,5 +92,5 @@ def is_direct(array: HostArray) -> bool:
     return array.flags.c_contiguous and array.dtype.isnative
 
 
-def spell(dtype: DType) -> str:
-    return "array.dtype" if dtype.names else f'"{dtype}"'
+def contiguous(array: HostArray) -> HostArray:
+    return array if is_direct(array) else np.asarray(array, array.dtype.newbyteorder("="), "C")

@@ -4,17 +4,15 @@ import contextlib
 import gc
 import logging
 from collections import defaultdict, deque
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from focl.errors import ArgumentError, OutOfMemoryError
 from focl.runtime.memory.region import Allocation, Block, Region
-from focl.runtime.queues.stream import Stream
+from focl.runtime.queues.command_queue import CommandQueue
+from focl.runtime.queues.registry import QueueRegistry
+from focl.runtime.queues.scheduler import Scheduler
 from focl.units import MiB, format_bytes
-
-if TYPE_CHECKING:
-    from focl.runtime.engine import Engine
 
 _log = logging.getLogger("focl.memory")
 
@@ -74,8 +72,9 @@ class Memory:
 
 
 class Pool:
-    def __init__(self, engine: "Engine") -> None:
-        self._engine = engine
+    def __init__(self, scheduler: Scheduler, queues: QueueRegistry) -> None:
+        self._scheduler = scheduler
+        self._queues = queues
         self.in_use = self.cached = self.scratch = self.peak = 0
         self.limit: int | None = None
         self._lent: set[Block] = set()
@@ -85,7 +84,7 @@ class Pool:
 
     @property
     def ceiling(self) -> int:
-        total = self._engine.info.memory
+        total = self._scheduler.info.memory
         return total if self.limit is None else min(self.limit, total)
 
     @property
@@ -93,17 +92,18 @@ class Pool:
         """Scratch memory does not count: it must never be why an array is refused."""
         return self.ceiling - self.in_use - self.cached
 
-    def allocate(self, nbytes: int, name: str) -> Region:
-        with self._engine.lock:
+    def allocate(self, queue: CommandQueue, nbytes: int, name: str) -> Region:
+        """Memory that `queue` can use without waiting for another."""
+        with self._scheduler.lock:
             try:
-                return self._lend(self._obtain(capacity_for(nbytes)), nbytes, name)
+                return self._lend(self._obtain(queue, capacity_for(nbytes)), nbytes, name)
             except OutOfMemoryError:
                 self.trim()
         return self._allocate_in_need(nbytes, name)
 
     def try_scratch(self, nbytes: int) -> Region | None:
         """Memory for focl's own use, outside the user's figures, if there is plenty to spare."""
-        with self._engine.lock, contextlib.suppress(OutOfMemoryError):
+        with self._scheduler.lock, contextlib.suppress(OutOfMemoryError):
             self._sort_returns()
             if 2 * nbytes <= self.room - self.scratch:
                 block = self._create(nbytes)
@@ -113,22 +113,21 @@ class Pool:
 
     def take_back(self) -> None:
         """Account for the blocks that have been freed."""
-        with self._engine.lock:
+        with self._scheduler.lock:
             self._sort_returns()
 
     def trim(self) -> None:
-        with self._engine.lock:
+        with self._scheduler.lock:
             self._sort_returns()
             self._spare.clear()
             self.cached = 0
 
-    def _obtain(self, capacity: int) -> Block:
+    def _obtain(self, queue: CommandQueue, capacity: int) -> Block:
         if self._returned:
             self._sort_returns()
         if spare := self._spare.get(capacity):
-            stream = self._engine.current.stream
             for _ in range(min(len(spare), _BLOCKS_TRIED)):
-                if _hand_over(spare[-1], stream):
+                if _hand_over(spare[-1], queue):
                     self.cached -= capacity
                     return spare.pop()
                 spare.rotate()
@@ -140,25 +139,25 @@ class Pool:
         """Try ever slower ways to make room, and do without the rounding if that helps."""
         for make_room in (self._finish_work, gc.collect):
             make_room()
-            with self._engine.lock:
+            with self._scheduler.lock:
                 self.trim()
                 for capacity in (capacity_for(nbytes), nbytes):
                     with contextlib.suppress(OutOfMemoryError):
                         return self._lend(self._create(capacity), nbytes, name)
-        with self._engine.lock:
+        with self._scheduler.lock:
             raise OutOfMemoryError(self._explain(nbytes, name))
 
     def _finish_work(self) -> None:
         """The driver frees a buffer only after the commands that use it."""
-        for stream in self._engine.streams:
-            if not stream.gates.await_user:
-                stream.drain()
+        for queue in self._queues.all():
+            if not any(fault.by_user and not fault.decided for fault in queue.fence.faults):
+                queue.drain()
 
     def _create(self, capacity: int) -> Block:
         if capacity > self.room:
             raise OutOfMemoryError
-        _log.debug("allocating %d bytes on %s", capacity, self._engine.info.name)
-        return Block(self._engine.context.allocate(capacity) if capacity else None, capacity)
+        _log.debug("allocating %d bytes on %s", capacity, self._scheduler.info.name)
+        return Block(self._scheduler.driver.allocate(capacity) if capacity else None, capacity)
 
     def _lend(self, block: Block, nbytes: int, name: str) -> Region:
         block.name = name
@@ -167,12 +166,12 @@ class Pool:
         if self.in_use > self.peak:
             self.peak = self.in_use
         region = self._region_of(block, nbytes)
-        for observer in self._engine.timings.observers:
+        for observer in self._scheduler.timings.observers:
             observer.memory(self.in_use)
         return region
 
     def _region_of(self, block: Block, nbytes: int) -> Region:
-        allocation = Allocation(self._engine, block, nbytes, self._returned.append)
+        allocation = Allocation(self._scheduler, block, nbytes, self._returned.append)
         region = Region(allocation, 0, nbytes, block.pointer)
         region.aligned = True
         # A write of the last array that covers this one covers its accesses as well.
@@ -192,11 +191,11 @@ class Pool:
             if block.reusable:
                 self.cached += block.capacity
                 self._spare[block.capacity].append(block)
-            for observer in self._engine.timings.observers:
+            for observer in self._scheduler.timings.observers:
                 observer.memory(self.in_use)
 
     def _explain(self, nbytes: int, name: str) -> str:
-        info = self._engine.info
+        info = self._scheduler.info
         message = (
             f"Cannot allocate {_amount(nbytes)} for {name} on {info.name}: "
             f"{_amount(self.in_use)} are in use, and the limit is {_amount(self.ceiling)}."
@@ -209,12 +208,13 @@ class Pool:
         return f"{message} Free some arrays, or work in smaller parts."
 
 
-def _hand_over(block: Block, stream: Stream) -> bool:
-    """Forget other queues' use of a block, unless `stream` would have to wait for it."""
+def _hand_over(block: Block, queue: CommandQueue) -> bool:
+    """Forget other queues' use of a block, unless `queue` would have to wait for it."""
     own = []
     for access in block.hazards.accesses:
         fence = access[-1]
-        if fence.stream is stream and not stream.out_of_order:
+        is_spoilt = fence.faults and any(fault.error for fault in fence.faults)
+        if fence.queue is queue and not (queue.out_of_order or is_spoilt):
             own.append(access)
         elif not fence.is_reached():
             return False

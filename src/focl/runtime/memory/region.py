@@ -1,17 +1,14 @@
 """Device memory, from the driver's buffer down to the range that one command touches."""
 
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING
 
 from focl.driver import context, native
 from focl.errors import ArgumentError
 from focl.runtime.memory.sub_buffers import SubBuffers
+from focl.runtime.queues.command_queue import CommandQueue
 from focl.runtime.queues.fence import Fence
 from focl.runtime.queues.hazards import Hazards
-
-if TYPE_CHECKING:
-    from focl.runtime.engine import Engine
-    from focl.runtime.queues.stream import Stream
+from focl.runtime.queues.scheduler import Scheduler
 
 
 class Block:
@@ -25,8 +22,8 @@ class Block:
         self.handle: int = 0 if buffer is None else buffer.int_ptr
         self.pointer = native.handle_bytes(self.handle)
         self.hazards: Hazards[Fence] = Hazards()
-        self.guests: Collection[Stream] = ()
-        """Streams on which PyOpenCL may touch this block at any time."""
+        self.guests: Collection[CommandQueue] = ()
+        """Queues on which PyOpenCL may touch this block at any time."""
         self.reusable = buffer is not None
         self.name = ""
         self.sub_buffers = SubBuffers()
@@ -35,16 +32,16 @@ class Block:
 class Allocation:
     """The use of a block by one array and its views."""
 
-    __slots__ = ("__weakref__", "block", "engine", "nbytes", "on_release", "sliced")
+    __slots__ = ("__weakref__", "block", "nbytes", "on_release", "scheduler", "sliced")
 
     def __init__(
         self,
-        engine: "Engine",
+        scheduler: Scheduler,
         block: Block | None,
         nbytes: int,
         on_release: Callable[[Block], None] | None = None,
     ) -> None:
-        self.engine = engine
+        self.scheduler = scheduler
         self.block = block
         self.nbytes = nbytes
         self.on_release = on_release
@@ -105,13 +102,14 @@ class Region:
 
     def overlaps(self, other: "Region") -> bool:
         allocation = self.allocation
-        if allocation is not other.allocation or allocation is allocation.engine.foreign_memory:
+        # An allocation of no bytes stands for memory that focl cannot tell apart.
+        if allocation is not other.allocation or not allocation.nbytes:
             return False
         return self.start < other.stop and other.start < self.stop
 
     def make_pointer(self) -> None:
         """Give a view a handle, unless its offset is odd or a sub-buffer is in the way."""
-        block, info = self.block, self.allocation.engine.info
+        block, info = self.block, self.allocation.scheduler.info
         if block.buffer is None or not self.nbytes:
             self.pointer, self.aligned = native.handle_bytes(0), True
         elif self.start % info.alignment == 0:
@@ -127,10 +125,13 @@ class Region:
 
     def conflicts(self, writes: bool) -> list[Fence]:
         block = self.allocation.block or self.block  # The property only raises.
-        found = block.hazards.conflicts(self.start, self.start + self.nbytes, writes)
+        if self.allocation.sliced and not self.allocation.scheduler.info.quirks.concurrent_views:
+            found = block.hazards.conflicts(0, block.capacity, writes)
+        else:
+            found = block.hazards.conflicts(self.start, self.start + self.nbytes, writes)
         return found + [guest.fence for guest in block.guests] if block.guests else found
 
-    def record(self, writes: bool, fence: Fence) -> Collection["Stream"]:
+    def record(self, writes: bool, fence: Fence) -> Collection[CommandQueue]:
         """Put an access on record, and return the guests that must wait for it."""
         block = self.allocation.block or self.block
         if self.nbytes:
@@ -143,7 +144,7 @@ class Region:
 
     def free(self) -> None:
         allocation = self.allocation
-        with allocation.engine.lock:
+        with allocation.scheduler.lock:
             self.read_at = self.written_at = None
             if allocation.block and allocation.sliced:
                 # Views would otherwise stay on the launcher's fast path.

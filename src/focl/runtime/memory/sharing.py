@@ -1,76 +1,138 @@
 """Memory that focl and PyOpenCL both use, and the order of their commands on it."""
 
-from typing import TYPE_CHECKING, Any
+import weakref
+from typing import Any
 
-from focl.driver import ecosystem, native
-from focl.driver.context import SubBuffer
+from focl.driver import context, ecosystem, native
+from focl.driver.context import RawEvent, RawQueue, SubBuffer
 from focl.errors import ArgumentError
-from focl.runtime.datatypes import DType
+from focl.runtime.memory.datatypes import device_dtype
 from focl.runtime.memory.region import Allocation, Block, Region
-from focl.runtime.memory.shapes import Shape
-from focl.runtime.queues.stream import Stream
+from focl.runtime.memory.view import UNNAMED, TypedRegion
+from focl.runtime.queues.command_queue import CommandQueue, HostQueue
+from focl.runtime.queues.fence import Fence
+from focl.runtime.queues.registry import QueueRegistry
 
-if TYPE_CHECKING:
-    from focl.runtime.engine import Engine
-
-
-def export(region: Region, shape: Shape, dtype: DType) -> ecosystem.RawArray:
-    allocation, block = region.allocation, region.block
-    engine = allocation.engine
-    stream = engine.current.stream
-    if engine.checks and not engine.gated:  # PyOpenCL's reads would not raise a failed assertion.
-        engine.sync(engine.streams)
-    with engine.lock:
-        # PyOpenCL's array may outlive focl's, so the pool must never hand this block out again.
-        block.reusable = False
-        engine.shared_memory[block.handle] = allocation
-        _admit(stream, allocation)
-        if region.pointer is None:
-            region.make_pointer()
-    # Many libraries refuse an array with an offset, so a view is its sub-buffer where it can be.
-    if isinstance(region.view, SubBuffer):
-        return ecosystem.make_array(stream.raw, region.view.cl, 0, shape, dtype)
-    return ecosystem.make_array(stream.raw, block.buffer, region.start, shape, dtype)
+# Each command on shared memory is ordered against all of its guests.
+_FEW_GUESTS = 4
 
 
-def adopt_array(engine: "Engine", array: ecosystem.RawArray) -> Region:
-    if not array.flags.c_contiguous or not array.dtype.isnative:
-        raise ArgumentError("focl needs PyOpenCL arrays in C order, without gaps. Pass a copy.")
-    if not array.size:
-        return engine.null
-    place = _locate(engine, array.base_data)
-    with engine.lock:
-        allocation = engine.shared_memory.get(place.root.int_ptr)
-        if allocation is None or allocation.block is None:
-            root = ecosystem.locate(place.root)
-            allocation = Allocation(
-                engine, Block(place.root, root.nbytes, root.aligned), root.nbytes
+class SharedMemory:
+    def __init__(self, host_queue: HostQueue, queues: QueueRegistry, null: Region) -> None:
+        self._host_queue = host_queue
+        self._scheduler = scheduler = host_queue.scheduler
+        self._queues = queues
+        self._null = null
+        self._by_handle: weakref.WeakValueDictionary[int, Allocation]
+        self._by_handle = weakref.WeakValueDictionary()
+        self._unknown = Allocation(scheduler, Block(None, 0), 0)
+        """Stands for every PyOpenCL object that focl cannot tell from the others."""
+
+    def export_queue(self, queue: CommandQueue) -> RawQueue:
+        raw = context.another_handle(queue.raw)
+        self._lend(queue, raw)
+        return raw
+
+    def adopt_queue(self, raw: RawQueue) -> CommandQueue:
+        with self._scheduler.lock:
+            queue = self._queues.find(raw)
+            self._lend(queue, raw)
+            return queue
+
+    def export(self, queue: CommandQueue, array: TypedRegion) -> ecosystem.RawArray:
+        region = array.region
+        with self._scheduler.lock:
+            block, raw = region.block, self.export_queue(queue)
+            # PyOpenCL's array may outlive focl's, so the pool must never hand this block out again.
+            block.reusable = False
+            self._by_handle[block.handle] = region.allocation
+            self._admit(queue, region.allocation)
+            if region.pointer is None:
+                region.make_pointer()
+        # Many libraries refuse an array with an offset, so a view is its sub-buffer where it can be.
+        if isinstance(region.view, SubBuffer):
+            return ecosystem.make_array(raw, region.view.cl, 0, array.shape, array.dtype)
+        return ecosystem.make_array(raw, block.buffer, region.start, array.shape, array.dtype)
+
+    def adopt_array(self, array: ecosystem.RawArray, fallback: CommandQueue) -> TypedRegion:
+        """`fallback` is the queue to assume for an array that has none."""
+        if not array.flags.c_contiguous or not array.dtype.isnative:
+            raise ArgumentError("focl needs PyOpenCL arrays in C order, without gaps. Pass a copy.")
+        region = self._region_of(array, fallback) if array.size else self._null
+        return TypedRegion(region, array.shape, device_dtype(array.dtype), UNNAMED, "rw")
+
+    def _region_of(self, array: ecosystem.RawArray, fallback: CommandQueue) -> Region:
+        place = self._locate(array.base_data)
+        with self._scheduler.lock:
+            allocation = self._by_handle.get(place.root.int_ptr)
+            if allocation is None or allocation.block is None:
+                root = ecosystem.locate(place.root)
+                block = Block(place.root, root.nbytes, root.aligned)
+                allocation = Allocation(self._scheduler, block, root.nbytes)
+                self._by_handle[place.root.int_ptr] = allocation
+            guest = fallback if array.queue is None else self.adopt_queue(array.queue)
+            guest.follow([self.fence_of(event) for event in array.events])
+            self._admit(guest, allocation)
+        return _region_in(allocation, place, array.offset, array.nbytes)
+
+    def adopt_buffer(self, buffer: Any) -> Region:
+        place = self._locate(buffer)
+        allocation = self._by_handle.get(place.root.int_ptr)
+        if allocation is not None and allocation.block is not None:
+            return _region_in(allocation, place, 0, place.nbytes)
+        return self.adopt_object(buffer, place.nbytes)
+
+    def adopt_object(self, value: Any, nbytes: int = 1) -> Region:
+        """An image, or a buffer that focl has not met. Launches that write any such are ordered."""
+        self.check_context(value)
+        region = Region(self._unknown, 0, nbytes, native.handle_bytes(value.int_ptr))
+        region.view = value
+        return region
+
+    def fence_of(self, event: RawEvent) -> Fence:
+        """A PyOpenCL event, behind which anything may lie."""
+        ecosystem.flush_queue_of(event)
+        handle = native.from_pyopencl(event)
+        if ecosystem.is_user_event(event):
+            return self._host_queue.relay(handle)
+        return Fence(self._host_queue, handle)
+
+    def check_context(self, value: Any) -> None:
+        if ecosystem.context_of(value) != self._scheduler.driver.cl:
+            raise ArgumentError(
+                "This PyOpenCL object belongs to another context than the one that focl has for "
+                f"{self._scheduler.info.name}. Compile on focl.from_pyopencl(its_queue).device, "
+                "or make it on dev.current_queue.cl."
             )
-            engine.shared_memory[place.root.int_ptr] = allocation
-        guest = (
-            engine.current.stream
-            if array.queue is None
-            else engine.queues.adopt(array.queue).stream
-        )
-        guest.follow([engine.fence_of(event) for event in array.events])
-        _admit(guest, allocation)
-    return _region_in(allocation, place, array.offset, array.nbytes)
 
+    def _locate(self, buffer: Any) -> ecosystem.Placement:
+        if not isinstance(buffer, ecosystem.MemoryObject):
+            raise ArgumentError("focl needs PyOpenCL arrays in buffers, not shared virtual memory.")
+        self.check_context(buffer)
+        return ecosystem.locate(buffer)
 
-def adopt_buffer(engine: "Engine", buffer: Any) -> Region:
-    place = _locate(engine, buffer)
-    allocation = engine.shared_memory.get(place.root.int_ptr)
-    if allocation is not None and allocation.block is not None:
-        return _region_in(allocation, place, 0, place.nbytes)
-    return adopt_object(engine, buffer, place.nbytes)
+    def _lend(self, queue: CommandQueue, raw: RawQueue) -> None:
+        with self._scheduler.lock:
+            self._queues.lend(queue, raw)
+            while queue.dormant:
+                if (allocation := queue.dormant.pop()).block:
+                    self._admit(queue, allocation)
 
-
-def adopt_object(engine: "Engine", value: Any, nbytes: int = 1) -> Region:
-    """An image, or a buffer that focl has not met. Launches that write any such are ordered."""
-    check_context(engine, value)
-    region = Region(engine.foreign_memory, 0, nbytes, native.handle_bytes(value.int_ptr))
-    region.view = value
-    return region
+    def _admit(self, guest: CommandQueue, allocation: Allocation) -> None:
+        """From now on, assume that PyOpenCL reads and writes the allocation on `guest`."""
+        whole = Region(allocation, 0, allocation.nbytes)
+        guests = whole.block.guests
+        if guest in guests:
+            return
+        guest.share()
+        guest.follow(guest.conflicts([(whole, True)]))
+        # The new guest now stands in for the past of those that PyOpenCL can no longer reach.
+        if len(guests) >= _FEW_GUESTS:
+            gone = {each for each in guests if not self._queues.is_lent(each)}
+            guests = [each for each in guests if each not in gone]
+            for each in gone:
+                each.dormant.add(allocation)
+        whole.block.guests = (*guests, guest)
 
 
 def _region_in(
@@ -80,27 +142,3 @@ def _region_in(
     region = Region(allocation, place.offset + offset, nbytes)
     region.make_pointer()
     return region
-
-
-def _locate(engine: "Engine", buffer: Any) -> ecosystem.Placement:
-    if not isinstance(buffer, ecosystem.MemoryObject):
-        raise ArgumentError("focl needs PyOpenCL arrays in buffers, not shared virtual memory.")
-    check_context(engine, buffer)
-    return ecosystem.locate(buffer)
-
-
-def check_context(engine: "Engine", value: Any) -> None:
-    if ecosystem.context_of(value) != engine.context.cl:
-        raise ArgumentError(
-            f"This PyOpenCL object belongs to another context than {engine.device!r}. "
-            "Compile on focl.from_pyopencl(its_queue).device, or make it on dev.current_queue.cl."
-        )
-
-
-def _admit(guest: Stream, allocation: Allocation) -> None:
-    """From now on, assume that PyOpenCL reads and writes the allocation on `guest`."""
-    whole = Region(allocation, 0, allocation.nbytes)
-    if guest not in whole.block.guests:
-        guest.share()
-        guest.follow(guest.conflicts([(whole, True)]))
-        whole.block.guests = (*whole.block.guests, guest)

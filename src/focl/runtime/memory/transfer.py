@@ -1,132 +1,166 @@
 """Moving bytes between the host and a region, by whichever route is fastest."""
 
-from focl.driver import context, native
-from focl.profiling.records import Command, Kind
-from focl.runtime.memory.host import HostArray
+from collections.abc import Collection
+from typing import Literal
+
+import numpy as np
+
+from focl.driver import context, steps
+from focl.profiling.records import Command
+from focl.runtime.memory import host_memory
+from focl.runtime.memory.host import HostArray, contiguous, is_direct
+from focl.runtime.memory.host_memory import HostMemory
 from focl.runtime.memory.region import Region
 from focl.runtime.memory.staged_job import Job
-from focl.runtime.queues.fence import Fence
-from focl.runtime.queues.stream import Accesses, Stream
+from focl.runtime.memory.staging import Stager
+from focl.runtime.queues.command_queue import CommandQueue, HostQueue, faults_of
+from focl.runtime.queues.fence import NO_FAULTS, Fence
 from focl.runtime.queues.timings import command_for
-from focl.units import KiB
+from focl.units import KiB, MiB
 
 # Up to here, copying the data aside costs less than waiting for the device.
 _SNAPSHOT = 64 * KiB
+_BETWEEN_DEVICES = 256 * MiB
+
+Direction = Literal["read", "write"]
+_Accesses = tuple[tuple[Region, bool], ...]
 
 
-def write(region: Region, host: HostArray, name: str) -> None:
-    """Upload a contiguous array, which may be changed as soon as this returns."""
-    if not region.nbytes:
-        return
-    engine = region.allocation.engine
-    stream = engine.current.stream
-    if engine.host_hazards.accesses:
-        _await_host_array(stream, host, writes=False)
-    if region.nbytes > _SNAPSHOT and not engine.gated:
-        _move(stream, "write", name, region, host)
-        return
-    stream.throttle()
-    with engine.lock:
-        stream.keep(snapshot := host.tobytes())
-        step = native.write(region.block.handle, region.start, snapshot)
-        stream.submit(command_for("write", name, region.nbytes), ((region, True),), (step,))
+class Transfers:
+    """Those of one device. The caller of a blocking one has awaited the host memory."""
 
+    def __init__(self, host_queue: HostQueue) -> None:
+        self._scheduler = scheduler = host_queue.scheduler
+        self._host_queue = host_queue
+        self._host_memory = HostMemory(scheduler)
+        self.stager = Stager(scheduler.driver)
 
-def read(region: Region, host: HostArray, name: str) -> None:
-    engine = region.allocation.engine
-    stream = engine.current.stream
-    if engine.host_hazards.accesses:
-        _await_host_array(stream, host, writes=True)
-    _move(stream, "read", name, region, host)
-    stream.conclude()
+    def write(self, queue: CommandQueue, region: Region, host: HostArray, name: str) -> None:
+        """Upload a contiguous array, which may be changed as soon as this returns."""
+        if not region.nbytes:
+            return
+        if region.nbytes > _SNAPSHOT and not self._scheduler.gated:
+            self._move(queue, "write", name, region, host)
+            return
+        queue.throttle()
+        with self._scheduler.lock:
+            queue.keep(snapshot := host.tobytes())
+            step = steps.Write(region.block.handle, region.start, snapshot)
+            queue.submit(command_for("write", name, region.nbytes), ((region, True),), (step,))
 
+    def read(self, queue: CommandQueue, region: Region, host: HostArray, name: str) -> None:
+        spoilt = NO_FAULTS
+        if self._scheduler.faults.watched:
+            with self._scheduler.lock:
+                spoilt = faults_of(((region, False),))
+        self._move(queue, "read", name, region, host)
+        queue.conclude(spoilt)
 
-def start(command: Command, region: Region, host: HostArray) -> Fence:
-    """Begin a read or write that goes on in the background, in its turn on the current queue."""
-    engine = region.allocation.engine
-    stream = engine.current.stream
-    uploading = command.kind == "write"
-    on_host = _host_region(stream, host)
-    accesses = ((region, uploading), (on_host, not uploading))
-    with engine.lock:
-        staged = engine.stager.suits(host, awaited=False)
-        if staged or (uploading and _would_be_read_early(on_host, host)):
-            stream.follow([_stage(command, accesses, host, [stream.fence]).gate])
-            return stream.mark()
-        return _enqueue(stream, command, accesses, host)
+    def copy_from(
+        self,
+        other: "Transfers",
+        queues: tuple[CommandQueue, CommandQueue],
+        source: Region,
+        target: Region,
+        name: str,
+    ) -> None:
+        """Copy from another device, through the host. `queues` are its queue and this one's."""
+        host = np.empty(min(source.nbytes, _BETWEEN_DEVICES), np.uint8)
+        for offset in range(0, source.nbytes, host.size or 1):
+            piece = host[: source.nbytes - offset]
+            other.read(queues[0], source.part(offset, piece.size), piece, name)
+            self.write(queues[1], target.part(offset, piece.size), piece, name)
 
+    def start(
+        self, queue: CommandQueue, command: Command, region: Region, host: HostArray
+    ) -> Fence:
+        """Begin a read or write that goes on in the background, in its turn on `queue`."""
+        uploading = command.kind == "write"
+        queue.throttle()
+        queue.make_room_for(host)
+        elsewhere = host_memory.pending_elsewhere(host, not uploading, self._host_memory)
+        with self._scheduler.lock:
+            on_host = self._host_memory.region_of(host)
+            accesses = ((region, uploading), (on_host, not uploading))
+            must_wait = elsewhere or (uploading and _would_be_read_early(on_host, host))
+            if must_wait or self.stager.suits(host, awaited=False):
+                job = self._stage(queue, queue, command, accesses, host, [queue.fence], elsewhere)
+                self._scheduler.host_buffers.keep_array(queue.key, job.gate.handle, host)
+                return job.gate
+            if not is_direct(host):
+                host, accesses = contiguous(host), accesses[:1]
+            return self._enqueue(queue, command, accesses, host)
 
-def _move(stream: Stream, kind: Kind, name: str, region: Region, host: HostArray) -> None:
-    """Read or write, and wait for it: with no event if the queue's own order is enough."""
-    engine = stream.engine
-    uploading = kind == "write"
-    accesses = ((region, uploading),)
-    staged = region.nbytes >= engine.stager.smallest and engine.stager.suits(host, awaited=True)
-    in_line = not (staged or stream.out_of_order or stream.conflicts(accesses))
-    if in_line and not engine.timings.observers:
-        make_step = native.write if uploading else native.read
-        stream.drain(last=make_step(region.block.handle, region.start, host, blocking=True))
-    elif staged:
-        _move_staged(stream, command_for(kind, name, region.nbytes), accesses, host)
-    else:
-        _enqueue(stream, command_for(kind, name, region.nbytes), accesses, host).wait()
+    def _move(
+        self, queue: CommandQueue, kind: Direction, name: str, region: Region, host: HostArray
+    ) -> None:
+        """Read or write, and wait for it: with no ordering if the queue's own order is enough."""
+        scheduler, stager, uploading = self._scheduler, self.stager, kind == "write"
+        accesses = ((region, uploading),)
+        staged = region.nbytes >= stager.smallest and stager.suits(host, awaited=True)
+        # An upload has to go on record if it could take the place of spoilt data.
+        is_watched = scheduler.timings.observers or (uploading and scheduler.faults.watched)
+        if staged:
+            self._move_staged(queue, command_for(kind, name, region.nbytes), accesses, host)
+        elif is_watched or queue.out_of_order or queue.conflicts(accesses):
+            self._enqueue(queue, command_for(kind, name, region.nbytes), accesses, host).wait()
+        elif queue.busy and region.nbytes <= _SNAPSHOT and not scheduler.gated:
+            queue.drain(last=steps.Read(region.block.handle, region.start, host))
+        else:
+            queue.drain()
+            step = (steps.Write if uploading else steps.Read)(
+                region.block.handle, region.start, host, True
+            )
+            steps.run(step, queue.handle, "A transfer")
 
+    def _move_staged(
+        self, queue: CommandQueue, command: Command, accesses: _Accesses, host: HostArray
+    ) -> None:
+        for fence in self._host_queue.conflicts(accesses):
+            fence.wait()
+        with self._scheduler.lock:
+            job = self._stage(self._host_queue, queue, command, accesses, host)
+        job.wait()
+        if job.gate.fault.error:
+            self._scheduler.faults.raise_due((), [job.gate.fault])
 
-def _move_staged(stream: Stream, command: Command, accesses: Accesses, host: HostArray) -> None:
-    for fence in stream.engine.host_stream.conflicts(accesses):
-        fence.wait()
-    job = _stage(command, accesses, host, [])
-    job.wait()
-    job.gate.raise_failure()
-    stream.report_failures()
+    def _enqueue(
+        self, queue: CommandQueue, command: Command, accesses: _Accesses, host: HostArray
+    ) -> Fence:
+        region, uploading = accesses[0]
+        step = (steps.Write if uploading else steps.Read)(region.block.handle, region.start, host)
+        with self._scheduler.lock:
+            queue.undated.append(host)  # An error may come after the enqueue.
+            fence = queue.submit(command, accesses, (step,), needs_event=True)
+            self._scheduler.host_buffers.keep_array(queue.key, fence.event, host)
+            queue.undated.pop()
+            return fence
 
-
-def _enqueue(stream: Stream, command: Command, accesses: Accesses, host: HostArray) -> Fence:
-    region, uploading = accesses[0]
-    make_step = native.write if uploading else native.read
-    with stream.engine.lock:
-        step = make_step(region.block.handle, region.start, host)
-        stream.loans.undated.append(host)  # An error may come after the enqueue.
-        fence = stream.submit(command, accesses, (step,), needs_event=True)
-        stream.loans.date_last(fence.event, region.nbytes)
-        return fence
-
-
-def _stage(command: Command, accesses: Accesses, host: HostArray, turn: list[Fence]) -> Job:
-    region = accesses[0][0]
-    engine = region.allocation.engine
-    with engine.lock:
-        conflicts = {*turn, *engine.host_stream.conflicts(accesses)}
+    def _stage(
+        self,
+        owner: CommandQueue,
+        queue: CommandQueue,
+        command: Command,
+        accesses: _Accesses,
+        host: HostArray,
+        turn: Collection[Fence] = (),
+        elsewhere: Collection[Fence] = (),
+    ) -> Job:
+        """Have threads move the bytes. `owner` waits for that, and profiles name `queue`."""
+        conflicts = {*turn, *self._host_queue.conflicts(accesses)}
         after = [fence.event for fence in conflicts if not fence.is_reached()]
-        job = Job(command, region, host, after)
-
-        def commit() -> None:
-            engine.stager.start(job)
-            engine.host_stream.record(accesses, job.gate, ())
-
-        try:
-            commit()
-        except KeyboardInterrupt:  # Half a start would never end, or would run out of its turn.
-            commit()
-            raise
-        engine.current.stream.inherit_gates(conflicts)
-        engine.timings.count(command)
+        after += [event for fence in elsewhere if (event := fence.event) is not None]
+        gate = owner.gate(behind=[*conflicts, *elsewhere])
+        job = Job(gate, after, self.stager, command, accesses[0][0], host, queue.name)
+        owner.run_on_host(job, accesses)
+        self._scheduler.timings.count(command)
         return job
 
 
-def _host_region(stream: Stream, host: HostArray) -> Region:
-    return Region(stream.engine.host_memory, native.address_of(host), host.nbytes)
-
-
 def _would_be_read_early(on_host: Region, host: HostArray) -> bool:
-    """NVIDIA's driver may copy ordinary memory at the enqueue, before a download has filled it."""
+    """NVIDIA's driver may copy ordinary memory at the enqueue, before a download has filled it.
+
+    So does focl, to make it contiguous.
+    """
     pending = not all(map(Fence.is_reached, on_host.conflicts(writes=False)))
-    return pending and not context.is_pinned(host)
-
-
-def _await_host_array(stream: Stream, host: HostArray, *, writes: bool) -> None:
-    """Let non-blocking transfers that use the same host memory finish first."""
-    for fence in _host_region(stream, host).conflicts(writes):
-        fence.wait()
-    with stream.engine.lock:
-        stream.engine.host_hazards.forget_reached()
+    return pending and not (context.is_pinned(host) and is_direct(host))

@@ -1,5 +1,6 @@
 """Who last read and wrote which bytes of one block of memory. Knows no driver."""
 
+from collections.abc import Callable
 from typing import Generic, Protocol, Self, TypeVar
 
 CROWDED = 128
@@ -11,7 +12,8 @@ class Point(Protocol):
     def follows(self, other: Self) -> bool:
         """Whether reaching this point, made later, implies having reached `other`."""
 
-    def is_reached(self) -> bool: ...
+    def is_over(self) -> bool:
+        """Whether it has been reached, and later accesses need not know of it."""
 
     def latest(self) -> Self:
         """The last point known to follow this one."""
@@ -53,13 +55,13 @@ class Hazards(Generic[P]):
 
     def _append(self, access: Access[P]) -> None:
         if self.accesses and len(self.accesses) % CROWDED == 0:
-            self.forget_reached()
+            self.forget(lambda point: point.is_over())
             if len(self.accesses) > CROWDED // 2:
                 self._merge()
         self.accesses.append(access)
 
-    def forget_reached(self) -> None:
-        self.accesses = [old for old in self.accesses if not old[-1].is_reached()]
+    def forget(self, is_past: Callable[[P], bool]) -> None:
+        self.accesses = [old for old in self.accesses if not is_past(old[-1])]
 
     def _merge(self) -> None:
         """Trade precision for a short list: one range per queue and kind of access."""

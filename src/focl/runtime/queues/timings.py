@@ -11,13 +11,13 @@ from typing import Protocol
 
 from focl.driver import native
 from focl.driver.context import RawEvent
+from focl.driver.polling import NEVER
 from focl.profiling.records import EVERY, Command, Observer, Timing
-from focl.runtime.queues.waiting import NEVER
 
 Reader = Callable[[Timing], None]
-Submission = tuple[Command, str, int, int, int]
+HostTimes = tuple[Command, str, int, int, int]
 """The fields of a timing that the host knows."""
-_Watched = tuple[Sequence[Reader], Submission, RawEvent, RawEvent]
+_Watched = tuple[Sequence[Reader], HostTimes, RawEvent, RawEvent]
 
 command_for = functools.lru_cache(256)(Command)
 """Loops repeat their commands, and finding a record is quicker than making one."""
@@ -34,7 +34,8 @@ class Creditor(Protocol):
 
 
 class Timings:
-    def __init__(self, lock: AbstractContextManager[object]) -> None:
+    def __init__(self, lock: AbstractContextManager[object], tick: float) -> None:
+        self._tick = tick
         self.observers: tuple[Observer, ...] = ()
         self.creditors: weakref.WeakSet[Creditor] = weakref.WeakSet()
         self._lock = lock
@@ -95,12 +96,12 @@ class Timings:
     def watch(
         self,
         readers: Sequence[Reader],
-        submission: Submission,
+        known: HostTimes,
         first: RawEvent,
         last: RawEvent,
     ) -> None:
         """Give `readers` a command's times once it has finished. Needs no lock."""
-        self.unread.append((readers, submission, first, last))
+        self.unread.append((readers, known, first, last))
 
     def deliver_in_batches(self) -> None:
         if len(self.unread) >= self._batch:
@@ -114,13 +115,13 @@ class Timings:
             stalled: set[str] = set()  # Queues whose later commands are not worth asking about.
             try:
                 while unread:
-                    readers, submission, first, last = watched = unread.popleft()
-                    queue = submission[1]
-                    if queue in stalled or (times := read(first, last)) is None:
+                    readers, known, first, last = watched = unread.popleft()
+                    queue = known[1]
+                    if queue in stalled or (times := read(first, last, self._tick)) is None:
                         stalled.add(queue)
                         waiting.append(watched)
                         continue
-                    timing = Timing._make((*submission, *times))
+                    timing = Timing._make((*known, *times))
                     for reader in readers:
                         reader(timing)
             finally:
@@ -128,5 +129,5 @@ class Timings:
             self._batch = max(_BATCH, 2 * len(waiting))
 
 
-def submitted(command: Command, queue: str, called: int) -> Submission:
+def submitted(command: Command, queue: str, called: int) -> HostTimes:
     return command, queue, threading.get_ident(), called, perf_counter_ns()

@@ -1,0 +1,31 @@
+"""Waiting for an event in a way that keeps a deadline and yields to Ctrl-C.
+
+Python cannot interrupt a driver's own wait, and any kernel may turn out never to end.
+"""
+
+import math
+import os
+from time import perf_counter, sleep
+
+from focl.driver import native
+
+NEVER = math.inf
+# A GPU's driver spins too. On a CPU device, spinning for long would take a core from the kernel.
+SPIN_ON_CPU = 0.0003
+SPIN_ON_GPU = 0.02
+_LONGEST_NAP = 0.001
+
+_yield_core = getattr(os, "sched_yield", lambda: sleep(0))
+
+
+def poll(event: native.EventHandle, deadline: float = NEVER, spin: float = SPIN_ON_CPU) -> bool:
+    """Whether a flushed command has finished by the deadline. Raises if it has failed."""
+    started = perf_counter()
+    while not native.is_complete(event):
+        if (now := perf_counter()) >= deadline:
+            return False
+        if now - started < spin:
+            _yield_core()
+        else:  # Oversleeping stays a small share of the wait.
+            sleep(min((now - started) / 32, _LONGEST_NAP))
+    return True

@@ -1,0 +1,1 @@
+"""Watching a PyOpenCL program that knows nothing of focl."""

@@ -1,0 +1,190 @@
+"""The function behind `kernel[size]`, generated from the kernel's signature.
+
+While the planner has given credit, it repeats the site's last plan. Its fast path enqueues
+directly, because every array is already on record at the queue's open fence, which leaves
+`CommandQueue.submit` nothing to do. Other arrays go to `Site.repeat`, and all else to `Site.dispatch`.
+"""
+
+import functools
+import keyword
+from collections.abc import Callable, Iterator, Sequence
+from types import CodeType
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from focl.driver.native import NULL
+from focl.errors import ArgumentError
+from focl.runtime.launch.parameters import (
+    MISSING,
+    Form,
+    LocalPointer,
+    MemoryParameter,
+    Number,
+    Parameter,
+    Pointer,
+    Slot,
+    form_of,
+)
+from focl.runtime.memory.packing import BOUNDS
+from focl.runtime.memory.view import TypedRegion
+
+if TYPE_CHECKING:
+    from focl.runtime.launch.kernel import Kernel
+    from focl.runtime.launch.site import Site
+
+_NEAR_INT = {np.int32, np.int64, np.uint32, np.uint64}
+_NEAR_FLOAT = {*_NEAR_INT, int, np.float32, np.float64}
+
+_TEMPLATE = """
+def launcher_for(site):
+    def launch({positional} *extra, local=None, **named):
+        if extra or named:
+            {by_name}
+            if extra or named:
+                [{values}] = bind(({values}), extra, named)
+        {conversions}
+        queue = current.get() or default
+        with context.lock:
+            if (
+                site.credit
+                and (local is site.local or site.has_local(local))
+                and {has_room}
+                and ((plan := site.plan).guard is None or plan.guard({values}))
+            ):
+                fence = queue.fence
+                if {on_record}:
+                    site.credit -= 1
+                    queue.busy = True
+                    if site.readers:
+                        return site.repeat_timed(queue, ({values}))
+                    for step in plan.steps:
+                        if status := step(queue.handle, 0, NULL, NULL, {values}):
+                            raise site.failure(status)
+                    return
+                if site.repeat(queue, ({values})):
+                    return
+        site.dispatch(queue, ({values}), local)
+    return launch
+"""
+
+
+class Launcher(Protocol):
+    """A kernel with a launch size."""
+
+    def __call__(self, /, *arguments: Any, local: Any = None, **named: Any) -> None: ...
+
+    def tune(self, /, *arguments: Any, local: Any = None, **named: Any) -> Any: ...
+
+
+def generate(kernel: "Kernel") -> Callable[["Site"], Launcher]:
+    """Compile the kernel's launcher once. The result binds it to a size."""
+    context = kernel.context
+    namespace: dict[str, Any] = {
+        "context": context,
+        "current": context.current,
+        "default": kernel.module.device.default_queue,
+        "null": context.null,
+        "bind": functools.partial(bind, kernel),
+        "local_room": kernel.local_room,
+        "constant_room": context.info.constant_memory,
+        "TypedRegion": TypedRegion,
+        "MISSING": MISSING,
+        "NULL": NULL,
+        "near_int": _NEAR_INT,
+        "near_float": _NEAR_FLOAT,
+    }
+    namespace |= {f"parameter{index}": each for index, each in enumerate(kernel.parameters)}
+    exec(_compiled(form_of(kernel.parameters)), namespace)
+    launcher_for: Callable[[Site], Launcher] = namespace["launcher_for"]
+    return launcher_for
+
+
+@functools.lru_cache(256)
+def _compiled(form: Form) -> CodeType:
+    """Arguments are numbered, so that no parameter's name can clash with the template's."""
+    places = [(index, *each) for index, each in enumerate(form)]
+    positional = "".join(f"value{index}=MISSING, " for index in range(len(form)))
+    local_bytes = " + ".join(f"value{index}" for index, kind, _ in places if kind is LocalPointer)
+    arrays = [(i, slot.written) for i, kind, slot in places if issubclass(kind, MemoryParameter)]
+    text = _TEMPLATE.format(
+        positional=positional and f"{positional}/,",
+        values="".join(f"value{index}, " for index in range(len(form))),
+        by_name="\n            ".join(_by_name(index, slot) for index, _, slot in places),
+        conversions="\n        ".join(_conversion(*each) for each in places),
+        has_room=f"{local_bytes} <= local_room" if local_bytes else True,
+        on_record=" and ".join(_on_record(*each) for each in arrays) or True,
+    )
+    return compile(text, "<focl launcher>", "exec")
+
+
+def _on_record(index: int, writes: bool) -> str:
+    recorded_at = "written_at" if writes else "read_at"
+    return f"(value{index}.{recorded_at} is fence or value{index} is null)"
+
+
+def _by_name(index: int, slot: Slot) -> str:
+    name = slot.declaration.name
+    return f"if value{index} is MISSING: value{index} = named.pop({name!r}, MISSING)"
+
+
+def _conversion(index: int, kind: type[Parameter], slot: Slot) -> str:
+    """A statement that converts one argument, with no call if it is of the usual kind."""
+    value = f"value{index}"
+    general = f"parameter{index}.convert({value})"
+    if kind is Number:
+        dtype = slot.ctype.dtype
+        low, high = BOUNDS[dtype]
+        plain = "float" if dtype.kind == "f" else "int"
+        usual = f"type({value}) is {plain} and {low} <= {value} <= {high}"
+        # NumPy's scalars, and whole numbers for floats, are common enough to spare the call too.
+        number = f"({value} if type({value}) is int else {plain}({value}))"
+        near = f"type({value}) in near_{plain} and {low} <= {number} <= {high}"
+        return f"if not ({usual}): {value} = {plain}({value}) if {near} else {general}"
+    if kind is Pointer:
+        usual = " and ".join(_usual_array(value, f"parameter{index}", slot))
+        return f"{value} = {value}.region if {usual} else {general}"
+    return f"{value} = {general}"
+
+
+def _usual_array(value: str, name: str, slot: Slot) -> Iterator[str]:
+    """Tests of the array's own slots, because each of its properties would cost a call."""
+    yield f"isinstance({value}, TypedRegion)"
+    fits = f"{value}._dtype is {name}.accepted"
+    for lanes in slot.ctype.dtype.shape[:1]:
+        whole = f"{value}._shape and not {value}._shape[-1] % {lanes}"
+        fits += f" or {value}._dtype is {name}.accepted_in_rows and {whole}"
+    yield f"({fits})"
+    yield f"{value}._access != {'r' if slot.written else 'w'!r}"
+    if slot.declaration.space == "constant":
+        yield f"{value}.region.nbytes <= constant_room"
+
+
+def bind(
+    kernel: "Kernel", given: Sequence[Any], extra: Sequence[Any], named: dict[str, Any]
+) -> list[Any]:
+    """Put each argument in its place, or say why it has none."""
+    arguments = [*given, *extra]
+    count = len(kernel.parameters)
+    if len(arguments) > count:
+        raise ArgumentError(
+            f"{kernel.name} takes {count} arguments, got {len(arguments)}: {kernel.signature}"
+        )
+    arguments += [MISSING] * (count - len(arguments))
+    places = {python_name(each.name): index for index, each in enumerate(kernel.parameters)}
+    places |= {each.name: index for index, each in enumerate(kernel.parameters)}
+    for name, argument in named.items():
+        if name not in places:
+            raise ArgumentError(
+                f"{kernel.name} has no parameter {name!r}. It is {kernel.signature}, and local= "
+                "is the only launch option."
+            )
+        if arguments[places[name]] is not MISSING:
+            raise ArgumentError(f"{kernel.parameters[places[name]].subject} was given twice.")
+        arguments[places[name]] = argument
+    return arguments
+
+
+def python_name(name: str) -> str:
+    """`lambda` is also known as `lambda_`."""
+    return name + "_" * keyword.iskeyword(name)
