@@ -17,11 +17,12 @@ import zipfile
 from collections import Counter
 from pathlib import Path
 
+from focl.compiler.checks.instrument import instrument
+
 import focl
 from benchmarks.harness import AtMost, Row, seconds_of
-from focl.source.analysis import OBSTACLES, analyse
-from focl.source.checks.instrument import instrument
-from focl.source.loader import load
+from focl.compiler.analysis import OBSTACLES, analyse
+from focl.compiler.loader import load
 
 PACKAGES = ["silx==3.1.3", "pyFAI==2026.9.0"]
 _MISSING = re.compile(

@@ -16,7 +16,7 @@ import os, resource, shutil, signal, threading
 from pathlib import Path
 import focl
 from focl import background
-from focl.tuning.store import Store, Winner
+from focl.tuning.store import Choice, Entry, TuningCache, Winner
 
 Path("k.cl").write_text("kernel void k(global int *x) { *x = TILE; }")
 dev = focl.device()
@@ -24,11 +24,11 @@ prog, x = dev.compile(Path("k.cl"), sizes={"TILE": 4}), dev.zeros(1, "int32")
 with dev.profile() as profile:
     prog.k[1](x)
 background.writes.run_all()
-timing, store = focl.benchmark(lambda: None, budget=0.01), Store("out")
-winner = Winner("k", "device", "1", "variant", 1.0, 1.0, True, {})
+timing, store = focl.benchmark(lambda: None, budget=0.01), TuningCache("out")
+winner = Winner("k", "device", "1", "variant", 1.0, 1.0, True, Choice())
 Path("out").mkdir()
 writers = [
-    lambda: store.put("0" * 32, winner),
+    lambda: (store.put("0" * 32, Entry(winner)), background.writes.run_all()),
     lambda: store.export_to("out/winners.json"),
     lambda: profile.save("out/trace.json"),
     lambda: profile.save("out/profile.csv"),

@@ -4,14 +4,14 @@ import itertools
 import math
 from functools import partial
 
-from focl.errors import Error
 from focl.runtime.autotune.families import Automatic
 from focl.runtime.autotune.workshop import Workshop
 from focl.runtime.launch.site import Site
-from focl.source.variants import Variant
+
+from focl.errors import Error
 from focl.tuning.budget import Budget
 from focl.tuning.candidates import WINDOWS
-from focl.tuning.setting import Setting
+from focl.tuning.setting import Setting, Variant
 
 FINALISTS = 8
 

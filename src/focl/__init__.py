@@ -7,6 +7,7 @@ from focl.api.array import Array, swap
 from focl.api.device import Device
 from focl.api.events import Event, wait
 from focl.api.interop import from_pyopencl
+from focl.api.kernel import Kernel
 from focl.api.program import Program
 from focl.api.queue import Queue
 from focl.api.selection import device, devices
@@ -21,8 +22,7 @@ from focl.errors import (
     OutOfMemoryError,
     WaitTimeoutError,
 )
-from focl.runtime.launch.geometry import round_up
-from focl.runtime.launch.kernel import Kernel
+from focl.ndrange import round_up
 from focl.runtime.launch.parameters import Local
 
 if TYPE_CHECKING:

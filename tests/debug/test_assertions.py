@@ -175,7 +175,7 @@ def test_no_thread_reads_the_result_of_a_skipped_launch(dev, prog):
 def test_a_dropped_program_still_reports_and_then_is_freed(dev):
     prog = dev.compile("kernel void k() { assert(0); }")
     prog.k[1]()
-    failures = weakref.ref(prog._module._checker._failures)
+    failures = weakref.ref(prog.k.compiled.checks.monitor)
     del prog
     with pytest.raises(focl.KernelError):
         dev.sync()

@@ -142,7 +142,7 @@ def test_everything_is_logged(debug_dev, prog, caplog):
 
 
 def test_a_kernel_that_cannot_be_parsed_still_gets_guard_zones(debug_dev, caplog):
-    text = "kernel void k(global int *y) { y<:get_global_id(0):> = 1; }"
+    text = "kernel void k(global int *y) { y[get_global_id(0)] = __builtin_popcount(1); }"
     kernel = debug_dev.compile(text, debug=True).k
     assert "no bounds checks" in caplog.text
     with pytest.raises(focl.KernelError, match="index 4 was written"):

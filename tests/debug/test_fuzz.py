@@ -9,11 +9,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import focl
-from focl.source.analysis import OBSTACLES, analyse
-from focl.source.checks.instrument import instrument
-from focl.source.loader import load
-from focl.source.shifted import shifted
-from focl.source.variants import Assumptions, Variant, variant_source
+from focl.compiler import pipeline
+from focl.compiler.frontend.program import parse
+from focl.compiler.interface import RefusalError
+from focl.compiler.loader import load
+from focl.compiler.passes.assertions import CheckAssertions
+from focl.compiler.passes.bounds import CheckBounds
+from focl.compiler.passes.coarsen import Coarsen
+from focl.compiler.passes.reporting import Report
+from focl.compiler.unit import Dialect
 
 SEED = (
     """#define AT(p, i) (p)[(i)]
@@ -65,18 +69,14 @@ def mutants(draw):
 @given(mutants() | st.text())
 def test_no_text_crashes_the_loader_the_analysis_or_a_rewrite(text):
     try:
-        analysis = analyse(load(text, {"N": 3}), lambda conditions: [True] * len(conditions))
+        unit = parse(load(text, {"N": 3}), Dialect())
     except focl.Error:
         return
-    analysis.buildable()
-    analysis.fields("T")
-    for name in re.findall(r"void (\w+)", text):
-        if analysis.facts(name).reshapeable:
-            variant_source(analysis, name, Variant((2,)), Assumptions())
-        if source := shifted(analysis, name):
-            assert source.text.count("\n") == len(source.origins)
-        with contextlib.suppress(focl.Error, *OBSTACLES):
-            instrument(analysis, name, bounds=True, shifted=True)
+    for name in unit.kernels:
+        facts = pipeline.facts_of(unit, name, (), False, False)
+        passes = [CheckBounds(), *[Coarsen((2,))] * facts.reshapeable, CheckAssertions(), Report()]
+        with contextlib.suppress(RefusalError):
+            assert f"void {name}(" in pipeline.rewrite(unit, name, passes)[0]
 
 
 LEAVES = st.sampled_from(

@@ -189,7 +189,7 @@ def test_the_program_cannot_tell(write_script, python, tmp_path, start, ending):
 
 def test_the_program_waits_for_no_library_of_the_other_commands(profiled):
     result, _ = profiled("import sys; print(*sys.modules)", opening="")
-    assert not {"jinja2", "msgspec", "rich.console"} & set(result.stdout.split())
+    assert not {"jinja2", "clang", "rich.console"} & set(result.stdout.split())
 
 
 @pytest.mark.parametrize("start", [["script.py"], ["-m", "script"]])

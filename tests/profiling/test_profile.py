@@ -170,7 +170,8 @@ def test_tuning_from_before_a_profile_is_left_out(dev, x):
     kernel[N].tune(x)
     with dev.profile() as prof:
         kernel[N](x, local=16)
-    assert not prof.processes[0].tunings
+    (tuning,) = prof.processes[0].tunings
+    assert (tuning.history, tuning.reason) == ((), "it is launched with local=")
 
 
 def test_one_profile_covers_several_devices():

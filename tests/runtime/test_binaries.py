@@ -85,7 +85,7 @@ def test_a_truncated_vendors_binary(dev, raw, share):
 def test_a_file_for_another_device_or_version(dev, saved, tmp_path):
     with pytest.raises(focl.CompileError, match=r"was built for .* not for Other"):
         focl.Device(dataclasses.replace(dev.info, name="Other")).load(saved)
-    (tmp_path / "later").write_bytes(saved.read_bytes().replace(b"version 1", b"version 2", 1))
+    (tmp_path / "later").write_bytes(saved.read_bytes().replace(b"version 2", b"version 3", 1))
     with pytest.raises(focl.CompileError, match="version"):
         dev.load(tmp_path / "later")
 

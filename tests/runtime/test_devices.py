@@ -107,7 +107,7 @@ def test_import_calls_no_driver_and_loads_no_heavy_library(script):
         import sys, pyopencl
         pyopencl.get_platforms = None
         import focl
-        heavy = {"rich", "typer", "jinja2", "plotly", "msgspec", "mpi4py", "pyopencl.array"}
+        heavy = {"rich", "typer", "jinja2", "plotly", "clang", "mpi4py", "pyopencl.array"}
         assert not heavy & sys.modules.keys(), heavy & sys.modules.keys()
     """)
 

@@ -4,7 +4,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import focl
-from focl.runtime.launch import planners
 from focl.runtime.memory.sub_buffers import SubBuffers
 
 SOURCE = """
@@ -26,15 +25,9 @@ def prog(dev):
     return dev.compile(SOURCE)
 
 
-@pytest.fixture
-def not_rewritable(dev, monkeypatch):
-    program, shifted = dev.compile(SOURCE), planners.shifted
-
-    def all_but_this(analysis, name):
-        return None if analysis is program[name].module.analysis else shifted(analysis, name)
-
-    monkeypatch.setattr(planners, "shifted", all_but_this)
-    return program
+@pytest.fixture(scope="module")
+def not_rewritable(dev):
+    return dev.compile("#pragma unheard_of\n" + SOURCE, options="-w")
 
 
 @pytest.mark.parametrize("program", ["prog", "not_rewritable"])

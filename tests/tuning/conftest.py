@@ -2,10 +2,12 @@ import pytest
 
 import focl
 from focl.config.thresholds import Thresholds
-from focl.runtime.autotune import search, workload
-from focl.runtime.launch import geometry
-from focl.runtime.launch.site import Site
-from focl.tuning.policy import Progress
+from focl.runtime.launch import geometry, launcher
+from focl.runtime.launch.bound import BoundLaunch
+from focl.runtime.launch.tunable import TunableCall
+from focl.tuning import workload
+from focl.tuning.policy import Progress, Readiness
+from focl.tuning.tiling import SizeClass
 
 EAGER = Thresholds(warm_up_seconds=0, launch_bound=0, budget=1e9, sample_every=4)
 
@@ -27,30 +29,32 @@ def favour(eager, monkeypatch):
             return 1e-3 / 2 ** sum(phrase in plan.command.variant for phrase in phrases)
 
         monkeypatch.setattr(workload, "seconds_of", seconds_of)
-        monkeypatch.setattr(search, "seconds_of", seconds_of)
 
     return use
 
 
 @pytest.fixture(scope="session")
-def call_of():
+def launch_of():
+    """A call as the tuner sees it."""
+
     def make(kernel, key, *arguments):
-        site = Site(kernel, *geometry.launch_range(kernel.name, key, 64))
-        return site.call_for(arguments, None, {})
+        launch_range = geometry.launch_range(kernel.name, key, 64)
+        bound = BoundLaunch(kernel.compiled, *launch_range, kernel._strategy)
+        return TunableCall(kernel._subject, launcher.call_for(bound, arguments, None, {}))
 
     return make
 
 
 @pytest.fixture
-def force(eager, call_of):
+def force(eager, launch_of):
     """Make a setting the winner, as if it had been found on these arguments."""
 
     def install(setting, kernel, key, *arguments):
-        call = call_of(kernel, key, *arguments)
-        tuned = kernel.planner.tuner._workload(call)
-        workshop = tuned.workshop_for(tuned.family.observe(call))
-        assert workshop.build(setting)
-        workshop.trust(setting)
-        tuned.install(workshop, Progress(setting, 2.0, 1e-9, settled=True))
+        launch = launch_of(kernel, key, *arguments)
+        key = SizeClass.of(launch.offset, launch.size), launch.layout
+        tuned = kernel._tuner._workload(launch, key)
+        variants = tuned.variants_for(tuned.space.observe(launch))
+        assert variants.prepare_now(launch, setting) is Readiness.READY
+        tuned.install(variants, Progress(setting, 2.0, 1e-9, settled=True), 1)
 
     return install

@@ -1,17 +1,17 @@
 """Tilings and candidates."""
 
-import json
 import random
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from focl.ndrange import Target, body_and_tails, divides, fits
 from focl.tuning.candidates import Candidates, Levers
 from focl.tuning.setting import Setting
-from focl.tuning.target import Target
-from focl.tuning.tiling import body_and_tails, divides, fits, is_cliff
+from focl.tuning.tiling import is_cliff
 
 GPU = Target("gpu", "NVIDIA", 132, 1024, (1024, 1024, 64), 49152)
 CPU = Target("cpu", "AMD", 8, 4096, (4096, 4096, 4096), 1 << 20)
@@ -45,7 +45,7 @@ def test_large_sizes_without_divisors_are_cliffs(size, expected):
 @given(
     size=st.lists(st.integers(1, 5000), min_size=1, max_size=3).map(tuple),
     target=st.sampled_from([GPU, CPU, SMALL]),
-    levers=st.builds(Levers, *[st.booleans()] * len(Levers._fields)),
+    levers=st.builds(Levers, *[st.booleans()] * 6, st.frozensets(st.integers(0, 2))),
     seed=st.integers(0, 100),
 )
 def test_every_reachable_setting_is_allowed_and_can_be_stored(size, target, levers, seed):
@@ -53,7 +53,7 @@ def test_every_reachable_setting_is_allowed_and_can_be_stored(size, target, leve
     for _ in range(8):
         reachable = [setting for run in Candidates(size, target, levers)(best) for setting in run]
         best = rng.choice(reachable or [best])
-        assert Setting.from_record(json.loads(json.dumps(best.record()))) == best
+        assert msgspec.json.decode(msgspec.json.encode(best), type=Setting) == best
         assert levers.registers or not (best.variant and best.variant.roomy)
         assert levers.rewrite or not best.variant
         assert (best.variant and best.variant.looped) or fits(best.local or (), target)
@@ -65,4 +65,6 @@ def test_a_setting_stored_before_a_lever_existed_opens():
         "window": 0,
     }  # fmt: skip
     record = {"local": [128], "variant": variant, "resident": 1, "sizes": []}
-    assert str(Setting.from_record(record)) == "groups of 128, 4 items side by side, 1 resident"
+    assert (
+        str(msgspec.convert(record, Setting)) == "groups of 128, 4 items side by side, 1 resident"
+    )

@@ -3,6 +3,7 @@
 import math
 import random
 from collections import deque
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
@@ -10,7 +11,6 @@ from hypothesis import strategies as st
 
 from focl.config.thresholds import Thresholds
 from focl.tuning.budget import Budget
-from focl.tuning.climb import Climb
 from focl.tuning.policy import Policy, Progress, Readiness, State
 from focl.tuning.trials import Verdict
 
@@ -192,10 +192,10 @@ def test_the_kernels_of_a_program_spend_each_others_savings_but_no_more():
     assert poor.affords(0.25) and not poor.affords(0.3)
 
 
-def test_a_search_on_request_stops_early():
-    measured = []
-    climb = Climb(0, lambda setting: measured.append(setting) or valley(setting), Thresholds())
-    climb.run(along_a_line)
-    assert climb.best == 4
-    assert set(measured) == set(range(6))
-    assert measured.count(5) < measured.count(4)
+def test_the_gain_survives_one_slow_launch():
+    def cost(slow, setting, launch):
+        return valley(setting) * (1 + 50 * (launch == slow))
+
+    for slow in range(20, 400):
+        policy = Simulation(partial(cost, slow)).run(1500)
+        assert policy.gain == pytest.approx(valley(0) / valley(policy.best)), slow

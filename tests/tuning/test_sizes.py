@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from focl.errors import ArgumentError
-from focl.tuning.sizes import LARGEST_FILE, resolve
-from focl.tuning.target import Target
+from focl.ndrange import Target
+from focl.sizes import LARGEST_FILE, resolve
 
 GPU = Target("gpu", "NVIDIA Corporation", 132, 1024, (1024, 1024, 64), 49152)
 CPU = Target("cpu", "GenuineIntel", 8, 4096, (4096, 4096, 4096), 1 << 20)

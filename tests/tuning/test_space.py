@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 
 import focl
-from focl.runtime.autotune import threshold
-from focl.runtime.autotune.comparing import Comparer
-from focl.runtime.autotune.scratch import scratch_copy
+from focl.tuning import threshold
 
 N = 37
 TILED = """
@@ -118,33 +116,30 @@ def test_a_threshold_between_host_paths_is_found_once(dev, eager, monkeypatch):
     assert now[0] == spent
 
 
-@pytest.mark.parametrize("on_host", [False, True])
 @pytest.mark.parametrize(
-    ("expected", "actual", "tolerance", "outcome"),
+    ("expected", "actual", "tolerance", "agree"),
     [
-        (0.0, 0.0, 0, "BLANK"),
-        (0.0, -0.0, 0, "DIFFERED"),
-        (np.nan, np.nan, 0, "MATCHED"),
-        (np.nan, np.nan, 0.1, "MATCHED"),
-        (1.0, np.nan, 0.1, "DIFFERED"),
-        (np.inf, 1.0, 0.1, "DIFFERED"),
-        (100.0, 109.0, 0.1, "MATCHED"),
-        (100.0, 111.0, 0.1, "DIFFERED"),
+        (0.0, 0.0, 0, True),
+        (0.0, -0.0, 0, False),
+        (np.nan, np.nan, 0, True),
+        (np.nan, np.nan, 0.1, True),
+        (1.0, np.nan, 0.1, False),
+        (np.inf, 1.0, 0.1, False),
+        (100.0, 109.0, 0.1, True),
+        (100.0, 111.0, 0.1, False),
     ],
 )
-def test_one_element_decides_a_comparison(
-    dev, call_of, put, on_host, expected, actual, tolerance, outcome
-):
-    comparer = Comparer(put, tolerance)
-    comparer._on_host = on_host
-    comparer.build()
+def test_one_element_decides_a_comparison(dev, launch_of, put, expected, actual, tolerance, agree):
     for place in (3, N - 1):
-        hosts = [np.where(np.arange(N) == place, value, 0) for value in (expected, actual)]
-        one, other = (call_of(put, N, dev.array(host, "float32")) for host in hosts)
-        with scratch_copy(one) as first, scratch_copy(other) as second:
-            assert comparer.compare(first, second).name == outcome
+        data = dev.zeros(N, "float32")
+        with launch_of(put, 1, data, place, 0).copy() as copy:
+            one, other = copy.fork(), copy.fork()
+            for fork, value in ((one, expected), (other, actual)):
+                fork._values[2] = value
+                fork.run(launch_of(put, 1, data, place, 0).written_plan())
+            assert bool(one.differences(other, tolerance)) != agree
 
 
 @pytest.fixture(scope="module")
 def put(dev):
-    return dev.compile("kernel void put(global float *y) { y[0] = 1; }").put
+    return dev.compile("kernel void put(global float *y, int i, float x) { y[i] = x; }").put

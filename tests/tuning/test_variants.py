@@ -12,12 +12,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from focl.runtime.autotune.families import variant_plan
-from focl.runtime.launch.entry import Entry
-from focl.source.analysis import analyse
-from focl.source.loader import load
-from focl.source.variants import Assumptions, Variant, can_interleave, has_rows, variant_source
-from focl.tuning.setting import Setting
+from focl.compiler.interface import Conditions
+from focl.tuning.search_spaces import passes_for, variant_plan
+from focl.tuning.setting import Setting, Variant
+from focl.tuning.tiling import SizeClass
 
 SIDE = 48
 MARK = f"""
@@ -31,18 +29,18 @@ kernel void mark(global const int *in, global int *out, int turns) {{
     out[place()] += sum + get_work_dim();
 }}
 """
-KNOWN = Assumptions(separate=True, constants=((2, 4),), multiples=((2, 4),), wide=False)
+ANY, KNOWN = Conditions(), Conditions(separate=True, constants=((2, 4),), multiples=((2, 4),))
 CASES = [
-    (Setting((16,), Variant((1,))), Assumptions()),
-    (Setting((4,), Variant((4,), interleaved=True)), KNOWN._replace(has_offset=False)),
+    (Setting((16,), Variant((1,))), ANY),
+    (Setting((4,), Variant((4,), interleaved=True)), KNOWN),
     (Setting((2,), Variant((8,)), resident=1), KNOWN),
-    (Setting((8,), Variant((2,), interleaved=True, unrolled=True)), Assumptions(wide=False)),
-    (Setting((2,), Variant((1,), strided=True), resident=1), Assumptions()),
+    (Setting((8,), Variant((2,), interleaved=True, unrolled=True)), ANY),
+    (Setting((2,), Variant((1,), strided=True), resident=1), ANY),
     (Setting((1,), Variant((2,), interleaved=True, strided=True), resident=2), KNOWN),
     (Setting((16,), Variant((1,), looped=True)), KNOWN),
-    (Setting((4, 2), Variant((2, 4), interleaved=True)), Assumptions()),
+    (Setting((4, 2), Variant((2, 4), interleaved=True)), ANY),
     (Setting((8, 2), Variant((4, 1), swapped=True)), KNOWN),
-    (Setting((16, 3), Variant((4, 1), interleaved=True, swapped=True, looped=True)), Assumptions()),
+    (Setting((16, 3), Variant((4, 1), interleaved=True, swapped=True, looped=True)), ANY),
     (Setting((2, 4, 2), Variant((1, 2, 2), interleaved=True, swapped=True)), KNOWN),
     (Setting((6, 2, 5), Variant((4, 1, 1), looped=True)), KNOWN),
 ]
@@ -54,34 +52,36 @@ def compiled(dev, source):
 
 
 @functools.cache
-def entry_of(kernel, variant, assumptions):
-    source = variant_source(kernel.module.analysis, kernel.name, variant, assumptions)
-    return Entry(kernel.module.compile(source).kernel(kernel.name), kernel.parameters)
+def built(subject, layout, passes):
+    return subject.build(layout, passes, (), {})
 
 
-def launch_as(setting, assumptions, call):
-    entry = entry_of(call.site.kernel, setting.variant, assumptions)
-    plan = variant_plan(call.site, setting, entry, assumptions, call.site.size)
-    assert plan.guard(*call.values)
-    call.submit(plan)
+def launch_as(setting, assumptions, launch, wide=False):
+    subject = launch._owner
+    size_class = SizeClass.of(launch.offset, launch.size)._replace(wide=wide)
+    passes = passes_for(setting.variant, assumptions, size_class, tuple(subject.arrays))
+    plan = variant_plan(subject, launch, setting, built(subject, launch.layout, tuple(passes)))
+    assert launch.admits(plan)
+    launch.enqueue(plan)
 
 
 @pytest.mark.parametrize(("setting", "assumptions"), CASES, ids=[str(case[0]) for case in CASES])
 @settings(max_examples=int(os.environ.get("VARIANT_EXAMPLES", 25)))
 @given(data=st.data())
 def test_exactly_the_requested_items_run_and_see_their_range(
-    dev, call_of, setting, assumptions, data
+    dev, launch_of, setting, assumptions, data
 ):
     axes = len(setting.local)
     size = data.draw(st.tuples(*[st.integers(1, 40 // axes)] * axes))
-    offset = data.draw(st.tuples(*[st.integers(0, 7 * assumptions.has_offset)] * axes))
+    offset = data.draw(st.tuples(*[st.integers(0, 7)] * axes))
     in_place = not assumptions.separate and data.draw(st.booleans())
     key = tuple(map(slice, offset, np.add(offset, size)))
     host = np.arange(SIDE**axes, dtype="int32").reshape((SIDE,) * axes)
     out = dev.array(host)
     source = out if in_place else dev.array(host)
 
-    launch_as(setting, assumptions, call_of(compiled(dev, MARK).mark, key, source, out, 4))
+    launch = launch_of(compiled(dev, MARK).mark, key, source, out, 4)
+    launch_as(setting, assumptions, launch, wide=assumptions is ANY)
 
     ranges = 64 * np.array([*size, 1, 1, 1][:4]) + np.array([*offset, 0, 0, 0][:4])
     host[key[::-1]] = 2 * host[key[::-1]] + ranges @ [1, 2, 3, 4] + axes
@@ -140,19 +140,19 @@ BODIES = {
 SIDE_BY_SIDE = Variant((4,), interleaved=True)
 
 
-def same_side_by_side(dev, call_of, body):
+def same_side_by_side(dev, launch_of, body):
     kernel = dev.compile(WOVEN.format(body)).woven
     source = dev.array(np.random.default_rng(0).integers(1, 100, 32, dtype="int32"))
     plain, woven = dev.zeros(32, "int32"), dev.zeros(32, "int32")
     kernel[32](source, plain, 27, 5, local=32)
     setting = Setting((8,), SIDE_BY_SIDE)
-    launch_as(setting, Assumptions(), call_of(kernel, 32, source, woven, 27, 5))
+    launch_as(setting, ANY, launch_of(kernel, 32, source, woven, 27, 5))
     return (plain.numpy() == woven.numpy()).all()
 
 
 @pytest.mark.parametrize("name", BODIES)
-def test_items_side_by_side_do_what_they_did_alone(dev, call_of, name):
-    assert same_side_by_side(dev, call_of, BODIES[name])
+def test_items_side_by_side_do_what_they_did_alone(dev, launch_of, name):
+    assert same_side_by_side(dev, launch_of, BODIES[name])
 
 
 PLANE = """
@@ -168,17 +168,14 @@ kernel void plane(global const int *in, global int *out, int n) {
 
 @pytest.mark.parametrize("swapped", [False, True])
 @pytest.mark.parametrize("items", [(4, 1), (1, 4), (2, 2), (1, 1)])
-def test_items_share_the_loops_of_an_axis_on_which_they_are_level(dev, call_of, items, swapped):
+def test_items_side_by_side_in_a_plane(dev, launch_of, items, swapped):
     kernel, source = compiled(dev, PLANE).plane, dev.array(np.arange(13, dtype="int32") ** 2)
     plain, woven = dev.zeros(13 * 13, "int32"), dev.zeros(13 * 13, "int32")
     variant = Variant(items, interleaved=items != (1, 1), swapped=swapped, unrolled=True)
     kernel[16, 16](source, plain, 13, local=(4, 4))
-    call = call_of(kernel, (16, 16), source, woven, 13)
-    launch_as(Setting((2, 2), variant), Assumptions(), call)
+    call = launch_of(kernel, (16, 16), source, woven, 13)
+    launch_as(Setting((2, 2), variant), ANY, call)
     assert (plain.numpy() == woven.numpy()).all()
-    text = variant_source(kernel.module.analysis, "plane", variant, Assumptions()).text
-    is_level_in_y = items[not swapped] == 1
-    assert ("focl_0_i" not in text) == is_level_in_y
 
 
 names = st.sampled_from("abc")
@@ -203,20 +200,9 @@ statements = st.recursive(
 
 @settings(max_examples=int(os.environ.get("VARIANT_EXAMPLES", 10)))
 @given(st.lists(statements, min_size=3, max_size=6))
-def test_random_kernels_agree_side_by_side(dev, call_of, parts):
+def test_random_kernels_agree_side_by_side(dev, launch_of, parts):
     body = f"{GUARD} int a = 1, b = k, c = 0; {' '.join(parts)} out[i] += a + 10 * b + 100 * c;"
-    assert same_side_by_side(dev, call_of, body)
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "int i = get_global_id(0); out[i]++; if (i >= n) return; out[i]++;",
-        "int i = get_global_id(0); again: if (out[i]++ < k) goto again;",
-    ],
-)
-def test_a_jump_after_an_effect_keeps_items_apart(dev, body):
-    assert not can_interleave(dev.compile(WOVEN.format(body)).woven.module.analysis, "woven")
+    assert same_side_by_side(dev, launch_of, body)
 
 
 ROWS = """
@@ -245,20 +231,19 @@ WALKS = {
 
 
 @pytest.mark.parametrize("walk", WALKS)
-def test_only_plain_walks_along_a_row_get_windows(walk):
-    source = load(ROWS.format(walk))
-    assert has_rows(analyse(source, ask=None), "rows") == WALKS[walk]
+def test_only_plain_walks_along_a_row_get_windows(dev, walk):
+    assert compiled(dev, ROWS.format(walk)).rows.compiled.facts.rows == WALKS[walk]
 
 
 @pytest.mark.parametrize("walk", [walk for walk, plain in WALKS.items() if plain])
 @settings(max_examples=int(os.environ.get("VARIANT_EXAMPLES", 25)))
 @given(length=st.integers(1, 60), width=st.sampled_from([4, 8, 16]))
-def test_rows_moved_in_vectors_give_the_same_results(dev, call_of, walk, length, width):
+def test_rows_moved_in_vectors_give_the_same_results(dev, launch_of, walk, length, width):
     kernel = compiled(dev, ROWS.format(walk)).rows
     host = np.random.default_rng(length).integers(1, 100, 16 * length, dtype="int32")
     inputs = dev.array(host), dev.array(host, "uint8")
     plain, windowed = dev.array(host), dev.array(host)
     kernel[16](*inputs, plain, length, local=16)
-    setting, assumptions = Setting((4,), Variant((2,), window=width)), Assumptions(separate=True)
-    launch_as(setting, assumptions, call_of(kernel, 16, *inputs, windowed, length))
+    setting, assumptions = Setting((4,), Variant((2,), window=width)), Conditions(separate=True)
+    launch_as(setting, assumptions, launch_of(kernel, 16, *inputs, windowed, length))
     assert (plain.numpy() == windowed.numpy()).all()

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Unpack, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
+from focl import sizes as named_sizes
 from focl.api.array import Array, allocate
 from focl.api.events import UserEvent
 from focl.api.program import Program
@@ -22,20 +23,17 @@ from focl.driver.discovery import DeviceInfo
 from focl.errors import ArgumentError, OutOfMemoryError
 from focl.files import StrPath
 from focl.runtime import lifecycle
-from focl.runtime.context import DeviceContext
-from focl.runtime.launch import binaries
-from focl.runtime.launch.module import Module
-from focl.runtime.launch.options import BuildOptions, from_first_bindings
+from focl.runtime.context import DeviceContext, target_of
 from focl.runtime.memory import host, on_device
 from focl.runtime.memory.datatypes import device_dtype
 from focl.runtime.memory.pool import Memory
 from focl.runtime.memory.shapes import ShapeLike, as_shape
 from focl.runtime.memory.view import KernelAccess
+from focl.runtime.programs.compiled import CompiledProgram
+from focl.runtime.programs.options import BuildOptions, from_first_bindings
 from focl.runtime.queues.command_queue import CommandQueue
 from focl.runtime.queues.registry import Lease
 from focl.runtime.queues.scheduler import deadline_after
-from focl.tuning import sizes as named_sizes
-from focl.tuning.target import Target
 from focl.units import format_bytes
 
 if TYPE_CHECKING:
@@ -53,7 +51,7 @@ class Device:
         self.name = info.name
         self.type = info.type
         self.vendor = info.vendor
-        self.target = Target.of(info)
+        self.target = target_of(info)
         self._opening = threading.RLock()
 
     if not TYPE_CHECKING:
@@ -119,18 +117,20 @@ class Device:
         values = named_sizes.resolve(sizes or {}, self.target, path, tuning_file, overrides)
         if options and "`focl bindings`" in str(sys._getframe(1).f_globals.get("__doc__")):
             options = from_first_bindings(options)
-        recipe = BuildOptions.of(source, defines, include_dirs, options or (), values)
+        checked = BuildOptions.of(source, defines, include_dirs, options or (), values)
         if config.debug:
             self._observe(config)
-        return Program(Module(self.context, recipe, config, self))
+        return Program(CompiledProgram.from_source(self.context, checked, config), self)
 
     def load(self, path: StrPath, *, signatures: StrPath | None = None) -> Program:
         """Load what `prog.save` wrote, or a driver's own binary.
 
         The latter needs `signatures`: the kernels' prototypes as text, or a `Path` to their source.
         """
+        from focl.runtime.programs import binaries
+
         lifecycle.claim_driver()
-        return Program(binaries.load(self.context, path, signatures, settings(), self))
+        return Program(binaries.load(self.context, path, signatures, settings()), self)
 
     def empty(
         self,

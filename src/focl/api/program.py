@@ -1,16 +1,23 @@
 """Programs as users see them."""
 
+import functools
 import re
-from collections.abc import Iterable, Iterator
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
+from focl.api.kernel import Kernel
 from focl.errors import ArgumentError
 from focl.files import StrPath, replacing
-from focl.runtime.autotune.threshold import HostPath, tune_threshold
-from focl.runtime.launch import binaries
-from focl.runtime.launch.kernel import Kernel
-from focl.runtime.launch.module import Module
+from focl.runtime.launch.kernel import CompiledKernel
 from focl.runtime.memory.datatypes import DType
-from focl.tuning.sizes import Sizes
+from focl.runtime.programs.compiled import CompiledProgram
+from focl.runtime.queues.command_queue import CommandQueue
+from focl.sizes import Sizes, whole_size
+from focl.tuning.budget import Budget
+from focl.tuning.store import Choice, Entry, TuningCache, Winner, name_of
+from focl.tuning.threshold import HostPath, find_threshold
 
 
 class UnknownKernelError(ArgumentError, AttributeError, KeyError):
@@ -20,8 +27,19 @@ class UnknownKernelError(ArgumentError, AttributeError, KeyError):
 class Program:
     """Compiled kernels, as attributes or by name. Iterating gives their names."""
 
-    def __init__(self, module: Module) -> None:
-        self._module = module
+    def __init__(self, compiled: CompiledProgram, device: Any) -> None:
+        self._compiled = compiled
+        self._device = device
+        self._kernels: dict[str, Kernel] = {}
+        self._budgets: weakref.WeakSet[Budget] = weakref.WeakSet()
+        self._lock = threading.RLock()
+        self._make: Callable[[str, CommandQueue], CompiledKernel] = functools.partial(
+            CompiledKernel, compiled
+        )
+        if compiled.config.debug or compiled.known.checks_assertions:
+            from focl.checking.checks import Checker  # Most programs never need it loaded.
+
+            self._make = Checker(compiled).kernel
         # A kernel may well be called `save`. Then the method is `focl.Program.save(prog, ...)`.
         for name in self:
             if name in ("dtype", "dump", "save", "tune_threshold"):
@@ -30,27 +48,29 @@ class Program:
     @property
     def log(self) -> str:
         """The compiler's warnings."""
-        return self._module.log
+        return self._compiled.known.log
 
     @property
     def sizes(self) -> Sizes:
-        return self._module.sizes
+        return self._compiled.sizes
 
     def dtype(self, name: str) -> DType:
         """The dtype of a struct or typedef, as this device lays it out."""
         is_name = isinstance(name, str) and re.fullmatch(r"[\w ]+", name)
-        if not is_name or not (dtype := self._module.types([name])[name].dtype).itemsize:
+        if not is_name or not (dtype := self._compiled.types([name])[name].dtype).itemsize:
             raise ArgumentError(f"The program has no type {name!r} with a known size.")
         return dtype
 
     def dump(self, path: StrPath) -> None:
         """Write the source as it was built: with its defines first, and its includes in place."""
         with replacing(path) as file:
-            file.write(self._module.source.text)
+            file.write(self._compiled.source.text)
 
     def save(self, path: StrPath) -> None:
         """Write the device's binary with the kernels' signatures, for `dev.load`."""
-        binaries.save(self._module, path)
+        from focl.runtime.programs import binaries
+
+        binaries.save(self._compiled, path)
 
     def tune_threshold(
         self, name: str, below: HostPath, above: HostPath, sizes: Iterable[int]
@@ -59,22 +79,47 @@ class Program:
 
         The result is stored, so later runs time nothing. The source keeps its value.
         """
-        return tune_threshold(self._module, name, below, above, sizes)
+        compiled, info = self._compiled, self._compiled.context.info
+        current = compiled.sizes[name]
+        candidates = sorted({whole_size(name, size) for size in sizes})
+        if not candidates or not callable(below) or not callable(above):
+            raise ArgumentError(f"Tuning {name} needs two functions of a size, and sizes to try.")
+        if not compiled.config.tune:
+            return current
+        cache = TuningCache(compiled.config.cache_dir)
+        key = name_of(compiled.source.text, compiled.options.options, info, name, candidates)
+        entry = cache.get(key)
+        if (
+            not entry
+            or entry.build_key != compiled.key
+            or (value := entry.winner.choice.value) is None
+        ):
+            value = find_threshold(below, above, candidates, compiled.context.sync)
+            subject = (name, info.name, f"{candidates[0]}-{candidates[-1]}", f"{name}={value}")
+            cache.put(
+                key, Entry(Winner(*subject, 1.0, 0.0, True, Choice(value=value)), compiled.key)
+            )
+        compiled.sizes = Sizes({**compiled.sizes, name: value}, compiled.sizes.classes)
+        return value
 
     def __getitem__(self, name: str) -> Kernel:
-        if not isinstance(name, str) or name not in self._module.build.names:
+        if not isinstance(name, str) or name not in self._compiled.known.signatures:
             known = ", ".join(self) or "none"
             raise UnknownKernelError(f"The program has no kernel {name!r}. It has: {known}.")
-        return self._module.kernel(name)
+        with self._lock:
+            if name not in self._kernels:
+                compiled = self._make(name, self._device.default_queue)
+                self._kernels[name] = Kernel(compiled, self._budgets, self._device)
+            return self._kernels[name]
 
     def __getattr__(self, name: str) -> Kernel:
-        if name == "_module":
+        if name == "_compiled":
             raise AttributeError(name)
         kernel = vars(self)[name] = self[name]
         return kernel
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._module.build.names)
+        return iter(self._compiled.known.signatures)
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self]

@@ -1,1 +1,1 @@
-"""Assertions and debug mode: the planners that run checked kernels, and what they report."""
+"""Assertions and debug mode: what kernels are checked for, and how failures are raised."""

@@ -1,28 +1,23 @@
-"""Debug mode: what it switches on for a device, and its planner."""
+"""Debug mode: what it switches on for a device, and its launch strategy."""
 
 import logging
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+import sys
 
-from focl.checking.failures import launched_from
+from focl.checking.failures import find_caller, launched_from
 from focl.checking.guard_zones import GuardZones
-from focl.checking.planner import find_caller, place_of
-from focl.errors import KernelError
+from focl.errors import ArgumentError, KernelError
 from focl.profiling.records import Command, Timing
 from focl.profiling.tables import format_shape
-from focl.runtime.launch.planners import FOREVER
-from focl.runtime.launch.site import Call, Planner
-from focl.source.checks.instrument import Unchecked
-
-if TYPE_CHECKING:
-    from focl.runtime.context import DeviceContext
+from focl.runtime.context import DeviceContext
+from focl.runtime.launch.bound import Call, LaunchStrategy
+from focl.runtime.launch.kernel import CompiledKernel
 
 _log = logging.getLogger("focl.commands")
 
 _SUSPECTS_LISTED = 5
 
 
-def enable(context: "DeviceContext") -> None:
+def enable(context: DeviceContext) -> None:
     """From now on poison new arrays and log commands."""
     with context.lock:
         if any(isinstance(observer, _Logger) for observer in context.timings.observers):
@@ -31,47 +26,63 @@ def enable(context: "DeviceContext") -> None:
         context.timings.add(_Logger())
 
 
+class UnreadAxisError(KernelError, ArgumentError):
+    """A launch has an axis that its kernel never asks about, so its items repeat each other."""
+
+
 class Debugged:
-    """Waits for each launch, so that it raises its own failure.
+    """Waits for each launch, so that it raises its own failure."""
 
-    `suspects` are the accesses that have no bounds check, or None if none of them has one.
-    """
+    def __init__(self, kernel: CompiledKernel, strategy: LaunchStrategy) -> None:
+        self._kernel = kernel
+        self._strategy = strategy
+        self._suspects = kernel.plain.interface.legend.unchecked
+        self._needs_zones = bool(self._suspects) or not kernel.checks.reports_bounds
 
-    def __init__(self, planner: Planner, suspects: Sequence[Unchecked] | None) -> None:
-        self._planner = planner
-        self._suspects = suspects
-
-    def launch(self, call: Call) -> None:
+    def __call__(self, call: Call) -> None:
+        self._check_axes(call)
         queue = call.queue
         if queue.scheduler.gated:  # A wait could hang, so a failure is left to the user's next one.
-            self._planner.launch(call)
-        elif self._suspects is None or self._suspects:
-            self._launch_guarded(call)
-        else:
-            self._planner.launch(call)
-            queue.drain()
-            queue.conclude()
+            self._launch(call)
+            return
+        zones = GuardZones(call) if self._needs_zones else None
+        self._launch(zones.call if zones else call)
+        if zones:
+            zones.copy_back()
+        queue.drain()
+        queue.conclude()
+        if zones and (breach := zones.breach()):
+            raise self._stray_write(breach)
 
-    def _launch_guarded(self, call: Call) -> None:
-        zones = GuardZones(call)
-        self._planner.launch(zones.call)
-        zones.copy_back()
-        call.queue.drain()
-        call.queue.conclude()
-        if breach := zones.breach():
-            name = call.site.kernel.name
-            lines = [f"{name}: {breach}, through a pointer that focl cannot follow"]
-            for location, text in (self._suspects or [])[:_SUSPECTS_LISTED]:
-                lines.append(f"  perhaps {text}, {location}")
-            lines.append(launched_from(name, *place_of(find_caller())))
-            raise KernelError("\n".join(lines))
+    def _launch(self, call: Call) -> None:
+        self._strategy(call)
+        with call.queue.scheduler.lock:
+            call.bound.settle()  # Every launch has to come back here.
+
+    def _check_axes(self, call: Call) -> None:
+        name, size, read = self._kernel.name, call.bound.size, self._kernel.facts.axes
+        unread = [axis for axis, extent in enumerate(size) if extent > 1 and axis not in read]
+        if read and unread:
+            raise UnreadAxisError(
+                f"{name} is launched with the size {size}, but never reads axis {unread[0]}, so "
+                f"{size[unread[0]]} work-items would repeat each one's work. The brackets take the "
+                f"number of items on each axis. For a work-group, write {name}[n](..., local=)."
+            )
+
+    def _stray_write(self, breach: str) -> KernelError:
+        name, source, caller = self._kernel.name, self._kernel.program.source, find_caller()
+        lines = [f"{name}: {breach}, through a pointer that focl cannot follow"]
+        for line, text in self._suspects[:_SUSPECTS_LISTED]:
+            lines.append(f"  perhaps {text}, {source.locate(line)}")
+        lines.append(launched_from(name, caller.f_code.co_filename, caller.f_lineno))
+        return KernelError("\n".join(lines))
 
 
 class _Logger:
     """An observer that asks to see each command only while someone is listening."""
 
     def due(self, command: Command) -> int:
-        return 0 if _log.isEnabledFor(logging.DEBUG) else FOREVER
+        return 0 if _log.isEnabledFor(logging.DEBUG) else sys.maxsize
 
     def count(self, command: Command, times: int) -> None:
         if command.kind == "kernel":

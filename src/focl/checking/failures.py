@@ -1,66 +1,56 @@
-"""A program's failure record, and the exception that it becomes at the next wait.
+"""A program's failure record, and the exception that it becomes at the next wait."""
 
-The record is left out of hazard tracking, or it would put all of a program's launches in one line.
-"""
-
+import sys
 import threading
-from typing import NamedTuple
+from types import CodeType, FrameType
 
-import numpy as np
-
-from focl.driver import steps
+from focl.compiler import failure
+from focl.compiler.source import Source
 from focl.errors import KernelError
 from focl.runtime.context import DeviceContext
-from focl.runtime.memory.region import Allocation, Block, Region
+from focl.runtime.launch.instance import KernelInstance
+from focl.runtime.launch.record import FailureRecord, Ticket
 from focl.runtime.queues.command_queue import CommandQueue
 from focl.runtime.queues.faults import Fault
 from focl.runtime.queues.fence import Fence
 from focl.runtime.queues.scheduler import deadline_after
-from focl.source.checks.report import RECORD, Legend
 
 # How long a failing kernel on another queue gets to finish its record. A user event may hold that
 # queue, so the wait has to end.
 _GRACE = 0.5
-
-
-class Origin(NamedTuple):
-    """A kernel and the line of Python that launches it."""
-
-    kernel: str
-    legend: Legend
-    file: str
-    line: int
-
-
-def launched_from(kernel: str, file: str, line: int) -> str:
-    return f"  {kernel} was launched from {file}:{line}"
+_OUR_PACKAGES = ("focl.runtime.", "focl.checking.", "focl.tuning.", "focl.api.")
 
 
 class Failures:
-    def __init__(self, context: "DeviceContext") -> None:
+    """A `Monitor` for all the kernels of one program."""
+
+    def __init__(self, context: DeviceContext, source: Source) -> None:
         self._context = context
-        self.record = self._blank_record()
-        self._origins: dict[Origin, int] = {}
+        self._source = source
+        self._record = FailureRecord(context.driver)
+        self._origins: dict[tuple[KernelInstance, str, int], int] = {}
+        self._tickets: dict[tuple[KernelInstance, CodeType, int], Ticket] = {}
         self._fault = Fault()
         """Stands for the launches that have not been seen to pass."""
         self._unsettled: dict[CommandQueue, Fence | None] = {}
         """A point after the launches on each queue, once a check has asked for one."""
         self._checking = threading.Lock()
 
-    def number(self, origin: Origin) -> int:
-        """What a launch writes in the record to say that it was the one."""
-        return self._origins.setdefault(origin, len(self._origins))
-
-    def expect(self, queue: CommandQueue) -> None:
-        """Note a launch that is about to be submitted. Call with the device's lock."""
-        context = self._context
-        if self.check not in context.checks:
-            context.checks = [*context.checks, self.check]
+    def admit(self, queue: CommandQueue, instance: KernelInstance) -> Ticket:
+        if not self._unsettled and self.check not in self._context.checks:
+            self._context.checks = [*self._context.checks, self.check]
         if self._fault in queue.fence.faults:
             self._fault.involve_caller()
         else:
             queue.inherit(frozenset([self._fault]))
         self._unsettled[queue] = None
+        caller = find_caller()
+        if (key := (instance, caller.f_code, caller.f_lasti)) not in self._tickets:
+            origin = instance, caller.f_code.co_filename, caller.f_lineno
+            self._tickets[key] = self._record.ticket(
+                self._origins.setdefault(origin, len(self._origins))
+            )
+        return self._tickets[key]
 
     def check(self) -> None:
         """Decide the fault, if the record shows a failure or all launches have finished."""
@@ -70,10 +60,14 @@ class Failures:
                 if not self._unsettled:
                     return
                 points = {queue: at or queue.fence for queue, at in self._unsettled.items()}
-                self._unsettled = {queue: at for queue, at in points.items() if not at.is_reached()}
-            if self._read()["claimed"]:
+                finished = {queue for queue, at in points.items() if at.is_reached()}
+                self._unsettled = dict(points)
+            if self._record.read()["claimed"]:
                 self._fail()
             with context.lock:
+                self._unsettled = {
+                    q: at for q, at in self._unsettled.items() if not (at and q in finished)
+                }
                 if (
                     not self._unsettled
                 ):  # Leave later waits alone, and let the program be collected.
@@ -87,27 +81,24 @@ class Failures:
             events = [queue.mark().event for queue in self._unsettled]
         for event in events:
             context.linger(event, deadline)
-        record = self._read()
+        record = self._record.read()
         # Launches that are still queued keep the spoilt record, and so go on skipping themselves.
         with context.lock:
-            self.record = self._blank_record()
-            context.timings.revoke()
-            kernel, legend, file, line = list(self._origins)[record["launch"]]
-            error = KernelError(f"{legend.read(record)}\n{launched_from(kernel, file, line)}")
+            self._record, self._tickets = FailureRecord(context.driver), {}
+            instance, file, line = list(self._origins)[record["launch"]]
+            message = failure.describe(record, instance.interface.legend, self._source)
+            error = KernelError(f"{message}\n{launched_from(instance.kernel.name, file, line)}")
             context.faults.decide(self._fault, error)
             self._fault, self._unsettled = Fault(), {}
 
-    def _read(self) -> np.void:
-        host = np.empty(1, RECORD)
-        self._run(steps.Read(self.record.block.handle, 0, host.view(np.uint8)))
-        record: np.void = host[0]
-        return record
 
-    def _blank_record(self) -> Region:
-        size = RECORD.itemsize
-        block = Block(self._context.driver.allocate(size), size)
-        self._run(steps.Write(block.handle, 0, bytes(size)))
-        return Region(Allocation(self._context, block, size), 0, size, block.pointer)
+def launched_from(kernel: str, file: str, line: int) -> str:
+    return f"  {kernel} was launched from {file}:{line}"
 
-    def _run(self, step: steps.Step) -> None:
-        self._context.driver.run_errand(step, "A check for failed assertions")
+
+def find_caller() -> FrameType:
+    """The innermost frame that is not focl's own."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_OUR_PACKAGES):
+        frame = frame.f_back
+    return frame

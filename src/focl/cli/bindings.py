@@ -15,14 +15,14 @@ from focl.cli.output import DeviceOption, output_option
 from focl.files import read_limited, replacing
 from focl.runtime.launch import parameters
 from focl.runtime.launch.launcher import python_name
-from focl.runtime.launch.module import element_of
+from focl.runtime.programs.signature import element_of
 from focl.terminal import printable
 from focl.units import MiB
 
 _LARGEST_MODULE = 16 * MiB
 # The names that the generated module uses itself.
 _RESERVED = {
-    "Any", "Axis", "Float", "Group", "Int", "Kernel", "Kernels", "Launch", "Path", "Protocol",
+    "complex", "Any", "Axis", "Float", "Group", "Int", "Kernel", "Kernels", "Launch", "Path", "Protocol",
     "TypeVar", "cast", "dict", "float", "focl", "int", "np", "program", "slice", "str", "tuple",
 }  # fmt: skip
 _COMMENT_ABOVE = (
@@ -81,7 +81,7 @@ def _save(text: str, output: Path, *, check: bool) -> None:
 
 def _render(program: focl.Program, **settings: Any) -> str:
     kernels = [program[name] for name in sorted(program)]
-    slots = [parameter.slot for kernel in kernels for parameter in kernel.parameters]
+    slots = [parameter.slot for kernel in kernels for parameter in kernel.compiled.parameters]
     structs = {element_of(each.declaration): each.ctype.dtype for each in slots}
     in_module, in_class = set(_RESERVED), set(_RESERVED)
     templates = jinja2.Environment(
@@ -104,8 +104,8 @@ def _render(program: focl.Program, **settings: Any) -> str:
 
 def _member(kernel: focl.Kernel, in_module: set[str], in_class: set[str]) -> _Member:
     taken = {"local"}
-    names = [_claim(python_name(each.name), taken) for each in kernel.parameters]
-    pairs = list(zip(names, kernel.parameters, strict=True))
+    names = [_claim(python_name(each.name), taken) for each in kernel.compiled.parameters]
+    pairs = list(zip(names, kernel.compiled.parameters, strict=True))
     listed = [_claim("self", taken), *(f"{name}: {_annotation(each)}" for name, each in pairs)]
     # The launcher does not know the names that had to be made up.
     if any(name != python_name(each.name) for name, each in pairs):
@@ -124,6 +124,8 @@ def _annotation(parameter: parameters.Parameter) -> str:
         return "focl.Array | None"
     if isinstance(parameter, parameters.LocalPointer):
         return "focl.Local"
+    if dtype.kind == "c":
+        return "complex | np.complexfloating[Any, Any]"
     if dtype.names or dtype.base.kind not in "iuf":
         return "Any"
     number = "Float" if dtype.base.kind == "f" else "Int"
@@ -135,7 +137,9 @@ def _annotation(parameter: parameters.Parameter) -> str:
 
 def _doc(kernel: focl.Kernel) -> str:
     """The comment above the kernel, and its signature."""
-    found = re.search(_COMMENT_ABOVE.format(re.escape(kernel.name)), kernel.module.source.text)
+    found = re.search(
+        _COMMENT_ABOVE.format(re.escape(kernel.name)), kernel.compiled.program.source.text
+    )
     lines = [line.strip(" \t/*") for line in (found[1] if found else "").splitlines()]
     comment = "\n".join(lines).strip()
     return f"{comment}\n\n{kernel.signature}" if comment else kernel.signature

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from focl.errors import ArgumentError
-from focl.runtime.launch.options import quoted_define
+from focl.runtime.programs.options import quoted_define
 
 FileArgument = Annotated[Path, typer.Argument(help="A file of OpenCL C.")]
 Defines = Annotated[list[str] | None, typer.Option("--define", "-D", help="NAME=VALUE")]

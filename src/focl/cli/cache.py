@@ -9,8 +9,8 @@ import typer
 from focl.cli.output import JsonOption, show
 from focl.config.settings import settings
 from focl.profiling.tables import Table
-from focl.runtime.launch import program_cache
-from focl.tuning.store import Store
+from focl.runtime.programs import program_cache
+from focl.tuning.store import TuningCache
 
 app = typer.Typer(help="List, export, import or clear the stored tuning results.")
 
@@ -59,7 +59,7 @@ def import_winners(context: typer.Context, file: FileArgument, json: JsonOption 
 @app.command()
 def clear(context: typer.Context, json: JsonOption = False) -> None:
     """Forget every result, and the programs that were compiled."""
-    program_cache.shelf_in(settings().cache_dir).clear()
+    program_cache.programs_in(settings().cache_dir).clear()
     _tell("Results removed", _store().clear(), json or context.obj)
 
 
@@ -67,5 +67,5 @@ def _tell(what: str, count: int, json: bool) -> None:
     typer.echo(dumps({what: count}) if json else f"{what}: {count}.")
 
 
-def _store() -> Store:
-    return Store(settings().cache_dir)
+def _store() -> TuningCache:
+    return TuningCache(settings().cache_dir)

@@ -5,10 +5,11 @@ from typing import Any
 import focl
 from focl.cli import building
 from focl.cli.output import DeviceOption, JsonOption, show
+from focl.compiler.interface import RefusalError
+from focl.compiler.passes.bounds import CheckBounds
 from focl.profiling.tables import Table, format_shape
-from focl.runtime.launch.kernel import Kernel
-from focl.source.analysis import OBSTACLES, describe
-from focl.source.checks.instrument import instrument
+from focl.runtime.launch.kernel import CompiledKernel
+from focl.tuning.freedom import Freedom, freedom_of
 from focl.units import format_bytes
 
 _KERNELS: dict[str, Any] = {"kernel": str, "signature": str, "writes": str}
@@ -17,6 +18,11 @@ _RESOURCES: dict[str, Any] = {
     "group multiple": "{}".format, "largest group": "{}".format, "required group": format_shape,
 }  # fmt: skip
 _TUNING: dict[str, Any] = {"kernel": str, "focl may": str, "why no more": str}
+_FREEDOMS = {
+    Freedom.NONE: "run it as written",
+    Freedom.GROUPS: "choose its groups",
+    Freedom.REWRITE: "choose its groups, merge its items, assume no aliasing",
+}
 _UNCHECKED: dict[str, Any] = {"kernel": str, "place": str, "access": str}
 
 
@@ -34,7 +40,7 @@ def check(
     program = focl.device(device).compile(
         file, include_dirs=include or (), options=words, sizes=sizes, debug=False
     )
-    kernels = [program[name] for name in program]
+    kernels = [program[name].compiled for name in program]
     if not kernels:
         raise focl.ArgumentError(f"{file} compiles, but has no kernels. Does it need a -D option?")
     tables = [
@@ -48,33 +54,23 @@ def check(
     show(tables, program.log.splitlines(), json=json)
 
 
-def _writes(kernel: Kernel) -> str | None:
+def _writes(kernel: CompiledKernel) -> str | None:
     return ", ".join(each.name for each in kernel.parameters if each.slot.written) or None
 
 
-def _resources(kernel: Kernel) -> tuple[object, ...]:
-    return kernel.name, *kernel.entry.resources, kernel.required_group
+def _resources(kernel: CompiledKernel) -> tuple[object, ...]:
+    return kernel.name, *kernel.plain.resources, kernel.plain.required_group
 
 
-def _freedom(kernel: Kernel) -> tuple[str, str | None]:
-    """What tuning may do with a kernel, and why it may not do more."""
-    facts = kernel.facts
-    if facts.observes:
-        return "run it as written", _because(facts.observes)
-    if kernel.module.analysis.checks_assertions:
-        return "split its range", "the program has assertions, and NDEBUG is not defined"
-    if obstacles := facts.interacts + ("calls printf",) * facts.prints:
-        return "choose its groups", _because(obstacles)
-    return "choose its groups, merge its items, assume no aliasing", None
+def _freedom(kernel: CompiledKernel) -> tuple[str, str | None]:
+    freedom, why = freedom_of(kernel.facts, kernel.context.target)
+    return _FREEDOMS[freedom], why or None
 
 
-def _because(reasons: tuple[str, ...]) -> str:
-    return f"it {', '.join(reasons)}"
-
-
-def _unchecked(kernel: Kernel) -> list[tuple[str, str]]:
+def _unchecked(kernel: CompiledKernel) -> list[tuple[str, str]]:
+    source = kernel.program.source
     try:
-        checked = instrument(kernel.module.analysis, kernel.name, bounds=True)
-    except OBSTACLES as obstacle:
-        return [(kernel.module.source.name, f"all: focl cannot follow {describe(obstacle)}")]
-    return [(str(location), text) for location, text in checked.unchecked]
+        _, interface = kernel.program.rewrite(kernel.name, [CheckBounds()])
+    except RefusalError as obstacle:
+        return [(source.name, f"all: focl cannot follow {obstacle}")]
+    return [(str(source.locate(line)), text) for line, text in interface.legend.unchecked]

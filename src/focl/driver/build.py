@@ -163,6 +163,7 @@ class BuiltKernel:
     """One kernel object: its handle, its limits, and how to set its arguments."""
 
     def __init__(self, program: int, name: str, device: int) -> None:
+        self.name = _POCL_PREFIX.sub("", name)
         status = ffi.new("int *")
         kernel = lib.clCreateKernel(program, name.encode(), status)
         check(status[0], f"Creating the kernel {name}")
@@ -184,6 +185,10 @@ class BuiltKernel:
         if status := lib.clSetKernelArg(self.handle, index, len(value), value):
             raise _RefusalError(status)
 
+    def set_checked(self, index: int, value: bytes) -> None:
+        """As `set_argument`, but with a focl error."""
+        check(lib.clSetKernelArg(self.handle, index, len(value), value), "Setting an argument")
+
     def quick_setter(self) -> Callable[[int, bytes], None]:
         """PyOpenCL's `set_argument`: five times as quick, but the first takes 10 ms to get."""
         kernel: Any = cl.Kernel.from_int_ptr(self.handle)
@@ -198,8 +203,8 @@ class BuiltKernel:
             self._answer(lib.clGetKernelArgInfo, index, what) for what in _DECLARED
         ]
         return Declaration(
-            _as_written(name),
-            _as_written(type_name),
+            as_written(name),
+            as_written(type_name),
             _SPACES[int.from_bytes(space, sys.byteorder)],
             bool(int.from_bytes(qualifiers, sys.byteorder) & _CONST),
         )
@@ -219,6 +224,6 @@ class BuiltKernel:
         return ffi.buffer(self._room, size[0])[:]
 
 
-def _as_written(answer: bytes) -> str:
-    text = answer.rstrip(b"\0").decode()
+def as_written(answer: bytes) -> str:
+    text = answer.rstrip(b"\0").decode(errors="replace")
     return _POCL_PREFIX.sub("", text) if "_cl_" in text else text

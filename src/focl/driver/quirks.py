@@ -42,13 +42,15 @@ class Quirks(NamedTuple):
     """The nanoseconds in one unit of an event's timestamps."""
     concurrent_views: bool = False
     """One queue may write a buffer while another uses other bytes of it through a sub-buffer."""
+    exact_arithmetic: bool = False
+    """The compiler divides exactly, and fuses a product and a sum only within one expression."""
 
 
 # The first row whose platform, vendor and type are all part of the device's applies.
 _TABLE = {
     (NVIDIA, "", ""): Quirks(offset_bits=31, concurrent_views=True),
-    (POCL, "", "cpu"): Quirks(concurrent_views=True),
-    ("Intel", "", "cpu"): Quirks(concurrent_views=True),
+    (POCL, "", "cpu"): Quirks(concurrent_views=True, exact_arithmetic=True),
+    ("Intel", "", "cpu"): Quirks(concurrent_views=True, exact_arithmetic=True),
     ("Intel", "", "gpu"): Quirks(offset_bits=32, range_bits=32, holds_commands=True),
     # Apple silicon counts Mach ticks, at 24 MHz.
     ("Apple", "Apple", ""): Quirks(fills=False, tick=125 / 3),

@@ -72,6 +72,8 @@ class Tuning(NamedTuple):
     variant: str
     gain: float | None
     history: Sequence[Trial]
+    reason: str = ""
+    """Why the kernel is not tuned, or is tuned less than it might be."""
 
 
 class Process(NamedTuple):

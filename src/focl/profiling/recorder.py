@@ -84,11 +84,10 @@ class Recorder:
             self._tunings.add(progress)
 
     def tunings(self) -> list[Tuning]:
-        """Where the tuner stands now with the kernels that it has got anywhere with."""
+        """Where the tuner stands now with each kernel."""
         found = [progress() for progress in self._tunings]
         chosen = [each for each in found if self._only is None or each.kernel in self._only]
-        started = [each for each in chosen if each.history or each.gain]
-        return sorted(started, key=lambda each: (each.kernel, each.sizes))
+        return sorted(chosen, key=lambda each: (each.kernel, each.sizes))
 
     def capture(self, device: str, elapsed: float) -> Capture:
         self._fold()

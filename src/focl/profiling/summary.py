@@ -122,11 +122,12 @@ def _resources(processes: Sequence[Process]) -> Table:
 
 def _tuning(processes: Sequence[Process]) -> Table:
     rows = [
-        [tuning.kernel, tuning.sizes, tuning.variant, tuning.gain]
+        [tuning.kernel, tuning.sizes, tuning.variant, tuning.gain, tuning.reason or None]
         for process in processes
         for tuning in process.tunings
     ]
-    return Table("Tuning", {"Kernel": str, "Sizes": str, "Best variant": str, "Gain": RATIO}, rows)
+    columns: dict[str, Format] = {"Kernel": str, "Sizes": str, "Best variant": str}
+    return Table("Tuning", columns | {"Gain": RATIO, "Why no more": str}, rows)
 
 
 def _transfers(processes: Sequence[Process]) -> Table:

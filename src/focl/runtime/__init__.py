@@ -1,1 +1,1 @@
-"""Devices, queues, arrays, programs and launches."""
+"""Queues, memory, programs and launches."""

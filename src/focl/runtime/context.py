@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from focl.driver.context import Context, RawContext
 from focl.driver.discovery import DeviceInfo
 from focl.driver.polling import NEVER
+from focl.ndrange import Target
 from focl.runtime.memory.pool import Pool
 from focl.runtime.memory.region import Allocation, Block, Region
 from focl.runtime.memory.sharing import SharedMemory
@@ -13,14 +14,18 @@ from focl.runtime.queues.command_queue import CommandQueue, HostQueue
 from focl.runtime.queues.current import CurrentQueue
 from focl.runtime.queues.registry import QueueRegistry
 from focl.runtime.queues.scheduler import Scheduler
-from focl.tuning.target import Target
+
+
+def target_of(info: DeviceInfo) -> Target:
+    limits = (info.compute_units, info.max_group, info.max_group_shape, info.local_memory)
+    return Target(info.type, info.vendor, *limits)
 
 
 class DeviceContext(Scheduler):
     def __init__(self, info: DeviceInfo, existing: RawContext | None = None) -> None:
         """Open the device, or join a context of PyOpenCL's."""
         super().__init__(Context(info, existing))
-        self.target = Target.of(info)
+        self.target = target_of(info)
         self.queues = QueueRegistry(self)
         self.current = CurrentQueue()
         self.host_queue = HostQueue(self)

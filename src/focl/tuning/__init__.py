@@ -1,1 +1,1 @@
-"""What to try, when to try it, and what won before. Needs no device."""
+"""Makes kernels faster. It sees a device only through `protocol`."""

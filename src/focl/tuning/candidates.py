@@ -8,18 +8,9 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from focl.source.variants import Variant
-from focl.tuning.setting import Setting
-from focl.tuning.target import Target
-from focl.tuning.tiling import (
-    Shape,
-    common_group,
-    divides,
-    fits,
-    power_of_two_in,
-    replaced,
-    usual_group,
-)
+from focl.ndrange import Shape, Target, divides, fits, replaced
+from focl.tuning.setting import Setting, Variant
+from focl.tuning.tiling import common_group, power_of_two_in, usual_group
 
 WINDOWS = (4, 8, 16)
 
@@ -44,6 +35,8 @@ class Levers(NamedTuple):
     loops: bool = False
     rows: bool = False
     registers: bool = False
+    single_axes: frozenset[int] = frozenset()
+    """The axes along which a work-item may run only one item."""
 
 
 class Candidates:
@@ -85,11 +78,15 @@ class Candidates:
 
     def _can_make(self, variant: Variant) -> bool:
         levers, woven = self._levers, variant.interleaved or variant.unrolled
+        several = {
+            axis for axis, count in zip(variant.axes, variant.items, strict=False) if count > 1
+        }
         return (
             levers.rewrite
             and len(variant.items) == len(self._size) > variant.swapped
             and math.prod(variant.items) <= _MOST_ITEMS
-            and (not woven or levers.interleave)
+            and several.isdisjoint(levers.single_axes)
+            and (not variant.interleaved or levers.interleave)
             and (not variant.window or (variant.window in WINDOWS and levers.rows and not woven))
             and (not variant.strided or (len(self._size) == 1 and not variant.looped))
             and (not variant.roomy or levers.registers)
@@ -99,7 +96,7 @@ class Candidates:
         common = common_group(self._size, self._target)
         if best.variant:
             yield from self._from_variant(best, best.variant)
-            yield [best._replace(local=common)]
+            yield [best.but(local=common)]
             yield [Setting(common)]
             return
         usual = usual_group(self._size, self._target)
@@ -115,26 +112,26 @@ class Candidates:
         yield from self._shapes(Setting(local))
 
     def _from_variant(self, best: Setting, variant: Variant) -> Runs:
-        roomy = variant._replace(roomy=self._levers.registers)
+        roomy = variant.but(roomy=self._levers.registers)
         # With too few items to fill the device, only a loop's own turns can hide its latency.
         if math.prod(self._size) < self._full:
             yield from self._unrolled(best, roomy)
         elif self._levers.loops and roomy != variant:
-            yield [best._replace(variant=roomy)]
+            yield [best.but(variant=roomy)]
         if len(self._size) == 1:
             for widths in ((8, 16), (4,)) if variant.window else ((8, 16),):
-                moving_rows = variant._replace(interleaved=False, unrolled=False)
-                yield [best._replace(variant=moving_rows._replace(window=w)) for w in widths]
+                moving_rows = variant.but(interleaved=False, unrolled=False)
+                yield [best.but(variant=moving_rows.but(window=w)) for w in widths]
         yield from self._more_or_fewer_items(best, variant)
         yield [best]
         yield from self._striding(best, variant)
         yield from self._fewer_resident(best)
         yield from self._shapes(best)
         if len(self._size) > 1:
-            yield [self._usual(variant._replace(swapped=not variant.swapped))]
+            yield [self._usual(variant.but(swapped=not variant.swapped))]
         yield from self._in_turn(best, variant)
         yield from self._unrolled(best, variant)
-        yield [best._replace(variant=variant._replace(roomy=not variant.roomy))]
+        yield [best.but(variant=variant.but(roomy=not variant.roomy))]
 
     def _more_or_fewer_items(self, best: Setting, variant: Variant) -> Runs:
         several = math.prod(variant.items) > 1
@@ -149,33 +146,33 @@ class Candidates:
     def _striding(self, best: Setting, variant: Variant) -> Runs:
         """Loops over rows can thrash the cache, and fewer items at a time then do better."""
         if variant.strided:
-            yield from ([best._replace(resident=count)] for count in _STRIDING_GROUPS)
+            yield from ([best.but(resident=count)] for count in _STRIDING_GROUPS)
         elif self._levers.loops and math.prod(self._size) > self._full:
             usual = usual_group(self._size, self._target)
-            strided = variant._replace(strided=True)
+            strided = variant.but(strided=True)
             yield from ([Setting(usual, strided, count)] for count in _STRIDING_GROUPS[:2])
 
     def _fewer_resident(self, best: Setting) -> Runs:
         if best.variant and best.variant.strided:
             return
         if best.resident:
-            yield [best._replace(resident=count) for count in (0, 4, 2) if count != best.resident]
+            yield [best.but(resident=count) for count in (0, 4, 2) if count != best.resident]
         if self._levers.loops and len(self._size) == 1:
-            yield [best._replace(local=(group,), resident=1) for group in (128, 64, 32)]
+            yield [best.but(local=(group,), resident=1) for group in (128, 64, 32)]
 
     def _in_turn(self, best: Setting, variant: Variant) -> Runs:
         if self._levers.loops and len(self._size) == 1:
             # Items that run in turn spread a group's rows out, at no cost in registers.
             narrow = Setting((_SMALLEST_GROUP,))
-            rolled = variant._replace(unrolled=False)
+            rolled = variant.but(unrolled=False)
             near = best if best.resident else narrow
             yield [_with_items(near, rolled, (count,), False) for count in (2, 4, 8)]
             yield [_with_items(narrow, rolled, (8,), False)]
-            yield [_with_items(best, rolled._replace(window=0), (2,), True)]
+            yield [_with_items(best, rolled.but(window=0), (2,), True)]
 
     def _unrolled(self, best: Setting, variant: Variant) -> Runs:
         if self._levers.loops and (variant.interleaved or variant.items == self._ones):
-            yield [best._replace(variant=variant._replace(unrolled=not variant.unrolled))]
+            yield [best.but(variant=variant.but(unrolled=not variant.unrolled))]
 
     def _shapes(self, best: Setting) -> Runs:
         """Larger and smaller groups, and groups of the same size that are wider or taller."""
@@ -183,7 +180,7 @@ class Candidates:
         moves += [{up: 1, down: -1} for up in self._axes for down in self._axes if up != down]
         for move in moves:
             shapes = _walk(best.local or self._ones, move)
-            yield [best._replace(local=s) for s in shapes if math.prod(s) >= _SMALLEST_GROUP]
+            yield [best.but(local=s) for s in shapes if math.prod(s) >= _SMALLEST_GROUP]
 
     def _on_cpu(self, best: Setting) -> Runs:
         variant = best.variant or Variant(self._ones, looped=True)
@@ -198,7 +195,7 @@ class Candidates:
         )
         yield first
         if len(self._size) > 1:  # No count makes up for walking across the rows.
-            swapped = variant._replace(swapped=not variant.swapped)
+            swapped = variant.but(swapped=not variant.swapped)
             items = variant.items if best.variant else replaced(self._ones, 0, 8)
             yield [_with_items(self._usual(swapped), swapped, items, True)]
         yield from others
@@ -218,7 +215,7 @@ class Candidates:
             moves += [{0: -2, 1: 2}, {1: 2}]
         for move in moves:
             shapes = _walk(best.local or self._ones, move)[:3]
-            yield [best._replace(local=shape) for shape in shapes if shape[0] >= _MOST_ITEMS]
+            yield [best.but(local=shape) for shape in shapes if shape[0] >= _MOST_ITEMS]
 
     def _usual(self, variant: Variant) -> Setting:
         size = tuple(self._size[axis] for axis in variant.axes)
@@ -235,7 +232,7 @@ class Candidates:
 
 def _with_items(setting: Setting, variant: Variant, items: Shape, interleaved: bool) -> Setting:
     interleaved = interleaved and math.prod(items) > 1
-    return setting._replace(variant=variant._replace(items=items, interleaved=interleaved))
+    return setting.but(variant=variant.but(items=items, interleaved=interleaved))
 
 
 def _walk(shape: Shape, move: dict[int, int]) -> list[Shape]:

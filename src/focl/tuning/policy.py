@@ -116,7 +116,11 @@ class Policy(Generic[S]):
         self._launches = progress.launches
         self._budget.balance = progress.balance
         self._verdicts = dict(progress.verdicts)
-        self._trials = {each: Trial(self._limits, rounds) for each, rounds in progress.evidence}
+        self._trials = {each: self._trial(each, rounds) for each, rounds in progress.evidence}
+
+    def _trial(self, setting: S, evidence: Evidence = ()) -> Trial:
+        # The plain setting's trial gives the gain that is stored, so one slow launch must not end it.
+        return Trial(self._limits, evidence, self._limits.rounds if setting == self._plain else 1)
 
     def count(self, launches: int) -> None:
         self._launches += launches
@@ -172,7 +176,7 @@ class Policy(Generic[S]):
     def _plan_round(self, prepare: Callable[[S], Readiness], owed: Sequence[S]) -> None:
         waiting = False
         for setting in owed or self._candidates():
-            trial = self._trials.setdefault(setting, Trial(self._limits))
+            trial = self._trials.setdefault(setting, self._trial(setting))
             is_due = trial.wants_round and (bool(owed) or self._budget.affords())
             readiness = prepare(setting) if is_due else Readiness.PENDING
             if readiness is Readiness.READY:
@@ -238,7 +242,7 @@ class Policy(Generic[S]):
             return
         self._verdicts[setting] = verdict
         del self._trials[setting]
-        if setting == self._plain and trial.ratios:
+        if setting == self._plain and len(trial.ratios) >= self._limits.rounds:
             self.gain = trial.ratio
 
     def _switch(self, setting: S, gain: float) -> None:

@@ -1,19 +1,54 @@
 """One way to run a kernel."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+import math
+from typing import Annotated, Any, Self
 
-from focl.source.variants import Variant
-from focl.tuning.tiling import Shape
+import msgspec
+
+_Shape = tuple[Annotated[int, msgspec.Meta(gt=0)], ...]
 
 
-class Setting(NamedTuple):
+class _Value(msgspec.Struct, frozen=True):
+    def but(self, **changes: Any) -> Self:
+        return msgspec.structs.replace(self, **changes)
+
+
+class Variant(_Value, frozen=True):
+    """Which passes rewrite a kernel. `passes.coarsen` explains the first four, and `strided`."""
+
+    items: _Shape
+    interleaved: bool = False
+    swapped: bool = False
+    looped: bool = False
+    unrolled: bool = False
+    window: int = 0
+    """Rows move in vectors of this many elements. Only for items that run in turn."""
+    strided: bool = False
+    roomy: bool = False
+    """The compiler may spend registers freely, so fewer items run at once but each runs ahead."""
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """The user's axis for each of the variant's, and the other way round."""
+        return ((1, 0, 2) if self.swapped else (0, 1, 2))[: len(self.items)]
+
+    def __str__(self) -> str:
+        parts = ["axes swapped"] * self.swapped + ["unrolled"] * self.unrolled
+        parts += [f"rows by {self.window}"] * bool(self.window)
+        parts += ["striding"] * self.strided + ["more registers"] * self.roomy
+        if math.prod(self.items) > 1:
+            order = "side by side" if self.interleaved else "in turn"
+            parts.insert(0, f"{'x'.join(map(str, self.items))} items {order}")
+        return ", ".join(parts) or "rewritten"
+
+
+class Setting(_Value, frozen=True):
     """The default is the launch as it was written."""
 
-    local: Shape | None = None
+    local: _Shape | None = None
     """The work-group, or for a looped variant the block of items that one work-item runs."""
     variant: Variant | None = None
-    resident: int = 0
+    resident: Annotated[int, msgspec.Meta(ge=0)] = 0
     """The most groups on a compute unit at a time, or 0 for any number.
 
     A strided variant launches no more. Others reserve local memory so that no more fit in it.
@@ -30,23 +65,3 @@ class Setting(NamedTuple):
         if self.resident:
             parts.append(f"{self.resident} resident")
         return ", ".join(parts) or "as written"
-
-    def record(self) -> dict[str, Any]:
-        return self._asdict() | {"variant": self.variant and self.variant._asdict()}
-
-    @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> "Setting":
-        """Raises ValueError, TypeError or KeyError for a record that `record` did not make."""
-        local, variant = record["local"], record["variant"]
-        return cls(
-            local and _positive(local),
-            variant and Variant(**variant | {"items": _positive(variant["items"])}),
-            max(int(record["resident"]), 0),
-            tuple((str(name), int(value)) for name, value in record["sizes"]),
-        )
-
-
-def _positive(numbers: Any) -> Shape:
-    if not all(isinstance(number, int) and number > 0 for number in numbers):
-        raise ValueError(f"{numbers} is not a shape")
-    return tuple(numbers)

@@ -8,10 +8,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from focl.errors import ArgumentError
+from focl.ndrange import Shape, Target, fits
+from focl.sizes import Sizes, whole_size
 from focl.tuning.setting import Setting
-from focl.tuning.sizes import Sizes, whole_size
-from focl.tuning.target import Target
-from focl.tuning.tiling import Shape, fits
 
 MOST_SETTINGS = 100_000
 
@@ -100,7 +99,7 @@ class Space:
             changed = tuple((name, value) for name, value in sizes if value != self._defaults[name])
             setting = Setting(shape, None, groups, changed)
             if self._local_of:
-                setting = setting._replace(local=_shape(self._local_of(self._choice(setting))))
+                setting = setting.but(local=_shape(self._local_of(self._choice(setting))))
             yield setting
 
     def _choice(self, setting: Setting) -> SimpleNamespace:
@@ -115,7 +114,7 @@ class Space:
 
 def _reshapes(setting: Setting, other: Setting) -> bool:
     same_items = math.prod(setting.local or ()) == math.prod(other.local or ())
-    return same_items and setting._replace(local=other.local) == other
+    return same_items and setting.but(local=other.local) == other
 
 
 def _listed(choices: Iterable[Any]) -> list[Any]:

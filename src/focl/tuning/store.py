@@ -1,125 +1,115 @@
-"""Winners on disk, one small file each.
+"""The tuning cache: what is known of each workload, in one small file."""
 
-The store is only a cache: a file that cannot be read or written is passed over.
-"""
-
-import base64
-import hashlib
-import json
-from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated
 
-from focl.cache import KEY
+import msgspec
+
+from focl.cache import KEY, DiskCache, key_of
+from focl.compiler.interface import Conditions
 from focl.errors import Error
-from focl.files import StrPath, replacing
-from focl.tuning.keys import VERSION, shelf_in
-from focl.units import MiB, format_bytes
+from focl.files import StrPath, read_limited, replacing
+from focl.tuning.protocol import Device
+from focl.tuning.setting import Setting
+from focl.tuning.trials import Verdict
+from focl.units import MiB
 
+VERSION = 1
 MOST_WINNERS = 2000
 LARGEST_FILE = 16 * MiB
 
-_UNREADABLE = (OSError, ValueError, TypeError, KeyError, RecursionError)
+_UNREADABLE = (ValueError, RecursionError, msgspec.MsgspecError)
+_Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 
-class Winner(NamedTuple):
+class Choice(msgspec.Struct, omit_defaults=True):
+    """Where a search stands. For a threshold, it has only the `value`."""
+
+    setting: Setting = Setting()
+    assumptions: Conditions = Conditions()
+    matched: tuple[Setting, ...] = ()
+    launches: int = 0
+    balance: float = 0.0
+    verdicts: tuple[tuple[Setting, Verdict], ...] = ()
+    evidence: tuple[tuple[Setting, tuple[tuple[_Positive, float], ...]], ...] = ()
+    value: int | None = None
+
+
+class Winner(msgspec.Struct):
     """The best that is known for one kernel, device and class of sizes."""
 
     kernel: str
     device: str
     sizes: str
     variant: str
-    gain: float
-    seconds_per_item: float
+    gain: _Positive
+    seconds_per_item: Annotated[float, msgspec.Meta(ge=0)]
     settled: bool
-    choice: dict[str, Any]
-    binary: bytes = b""
-    """The built variant, so that a later run need not build it. It is never exported."""
+    choice: Choice
 
 
-class Store:
+class Entry(msgspec.Struct):
+    winner: Winner
+    build_key: str = ""
+    """That of the program which it was found for. With any other, or none, it is only a hint."""
+
+
+class _Export(msgspec.Struct):
+    version: int
+    winners: dict[str, Winner]
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+def name_of(text: str, options: tuple[str, ...], info: Device, *subject: object) -> str:
+    """Where a result is kept. It outlasts versions of focl, so that results can serve as hints."""
+    device = (info.name, info.platform, info.driver, info.compute_units)
+    return key_of(text, options, device, subject)
+
+
+class TuningCache:
     def __init__(self, cache_dir: StrPath) -> None:
-        self._shelf = shelf_in(Path(cache_dir))
-        self.folder = self._shelf.folder
+        self._files = DiskCache(Path(cache_dir, "tuning"), ".json", MOST_WINNERS)
+        self.folder = self._files.folder
+        self.has = self._files.has
+        self.clear = self._files.clear
 
-    def get(self, key: str) -> Winner | None:
+    def get(self, name: str) -> Entry | None:
         try:
-            record = _read(self._shelf.path_of(key), "winner")
-            binary = base64.b64decode(record["binary"])
-            # A driver may crash on a damaged binary.
-            intact = record["digest"] == hashlib.sha256(binary).hexdigest()
-            return _winner(record["winner"])._replace(binary=binary if intact else b"")
+            return msgspec.json.decode(self._files.read(name) or b"", type=Entry)
         except _UNREADABLE:
             return None
 
-    def put(self, key: str, winner: Winner) -> None:
-        with suppress(OSError, Error):
-            self._write(key, winner)
-            self._shelf.keep_latest(MOST_WINNERS)
+    def put(self, name: str, entry: Entry) -> None:
+        self._files.write_soon(name, lambda: msgspec.json.encode(entry))
 
     def winners(self) -> dict[str, Winner]:
-        found = {path.stem: self.get(path.stem) for path in self._shelf.files()}
-        return {key: winner for key, winner in found.items() if winner}
-
-    def clear(self) -> int:
-        """Remove every winner. Returns how many."""
-        return self._shelf.clear()
+        found = {path.stem: self.get(path.stem) for path in self._files.files()}
+        return {name: entry.winner for name, entry in found.items() if entry}
 
     def export_to(self, path: StrPath) -> int:
-        winners = {key: _fields(winner) for key, winner in self.winners().items()}
-        with replacing(path) as file:
-            json.dump({"version": VERSION, "winners": winners}, file, indent=1)
-        return len(winners)
+        export = _Export(VERSION, self.winners())
+        with replacing(path, binary=True) as file:
+            file.write(msgspec.json.format(msgspec.json.encode(export), indent=1))
+        return len(export.winners)
 
     def import_from(self, path: StrPath) -> int:
         try:
-            entries = dict(_read(Path(path), "winners")["winners"])
-            if len(entries) > MOST_WINNERS or not all(map(KEY.fullmatch, entries)):
+            text = read_limited(path, LARGEST_FILE).decode("utf-8-sig")
+            if (version := msgspec.json.decode(text, type=_Versioned).version) != VERSION:
+                raise ValueError(f"it has version {version}, and focl reads version {VERSION}")
+            winners = msgspec.json.decode(text, type=_Export).winners
+            if len(winners) > MOST_WINNERS or not all(map(KEY.fullmatch, winners)):
                 raise ValueError(f"it must list at most {MOST_WINNERS} winners by their keys")
-            winners = {key: _winner(fields) for key, fields in entries.items()}
         except _UNREADABLE as error:
             raise Error(
                 f"Cannot import {path}: {error}. Expected a file from `focl cache export`."
             ) from error
         try:
-            for key, winner in winners.items():
-                self._write(key, winner)
-            self._shelf.keep_latest(MOST_WINNERS)
+            for name, winner in winners.items():
+                self._files.write(name, msgspec.json.encode(Entry(winner)))
         except OSError as error:
             raise Error(f"Cannot write to {self.folder}: {error.strerror}.") from error
         return len(winners)
-
-    def _write(self, key: str, winner: Winner) -> None:
-        binary = winner.binary if len(winner.binary) < LARGEST_FILE // 2 else b""
-        record = {
-            "version": VERSION,
-            "winner": _fields(winner),
-            "digest": hashlib.sha256(binary).hexdigest(),
-            "binary": base64.b64encode(binary).decode(),
-        }
-        with self._shelf.writing(key) as file:
-            json.dump(record, file)
-
-
-def _read(path: Path, content: str) -> Any:
-    if path.stat().st_size > LARGEST_FILE:
-        raise ValueError(f"it is larger than {format_bytes(LARGEST_FILE)}")
-    record = json.loads(path.read_text(encoding="utf-8-sig"))
-    if not isinstance(record, dict) or not {"version", content} <= record.keys():
-        raise ValueError("it holds no tuning results")
-    if record["version"] != VERSION:
-        raise ValueError(f"it has version {record['version']!r}, and focl reads version {VERSION}")
-    return record
-
-
-def _fields(winner: Winner) -> dict[str, Any]:
-    return {name: value for name, value in winner._asdict().items() if name != "binary"}
-
-
-def _winner(fields: Mapping[str, Any]) -> Winner:
-    winner = Winner(**fields, binary=b"")
-    kinds = (str, str, str, str, float, float, bool, dict, bytes)
-    if not all(map(isinstance, winner, kinds)):
-        raise ValueError("a winner has a field of the wrong type")
-    return winner

@@ -1,12 +1,10 @@
-"""Launch sizes: their classes, and covering one with work-groups that need not divide it."""
+"""Classes of launch sizes, and work-groups that are rarely far from the best."""
 
 import functools
 import math
 from typing import NamedTuple
 
-from focl.tuning.target import Target
-
-Shape = tuple[int, ...]
+from focl.ndrange import Shape, Target
 
 _COMMON_ITEMS = 256
 _SMALLEST_GOOD_GROUP = 32
@@ -19,14 +17,6 @@ _CLIFF_GROUPS_GPU = 16_000
 _CLIFF_GROUPS_CPU = 1_000_000
 
 
-class Box(NamedTuple):
-    """A part of a launch. With no `local`, the driver chooses the groups."""
-
-    offset: Shape
-    size: Shape
-    local: Shape | None
-
-
 class SizeClass(NamedTuple):
     """Launches that are within a factor of two of each other on every axis."""
 
@@ -35,6 +25,7 @@ class SizeClass(NamedTuple):
     wide: bool
 
     @classmethod
+    @functools.lru_cache(256)
     def of(cls, offset: Shape, size: Shape) -> "SizeClass":
         wide = max(offset) + max(size) > _NARROW_IDS
         return cls(tuple(extent.bit_length() for extent in size), any(offset), wide)
@@ -46,30 +37,6 @@ class SizeClass(NamedTuple):
     def __str__(self) -> str:
         ranges = " x ".join(f"{low}-{2 * low - 1}" for low in self.smallest)
         return f"{ranges} with an offset" if self.has_offset else ranges
-
-
-def body_and_tails(offset: Shape, size: Shape, local: Shape, target: Target) -> list[Box]:
-    """As many whole groups as fit, then one thin box for each axis that has a remainder."""
-    body = tuple(extent - extent % group for extent, group in zip(size, local, strict=True))
-    boxes = [Box(offset, body, local)]
-    # One shape for all tails spares PoCL a compilation for each remainder.
-    tail_local = (1,) * len(size) if target.is_cpu else None
-    for axis, covered in enumerate(body):
-        start = replaced(offset, axis, offset[axis] + covered)
-        extents = (*body[:axis], size[axis] - covered, *size[axis + 1 :])
-        boxes.append(Box(start, extents, tail_local))
-    return [box for box in boxes if all(box.size)]
-
-
-def divides(local: Shape, size: Shape) -> bool:
-    return all(extent % group == 0 for extent, group in zip(size, local, strict=True))
-
-
-def fits(local: Shape, target: Target) -> bool:
-    within = all(
-        1 <= group <= most for group, most in zip(local, target.largest_extents, strict=False)
-    )
-    return within and math.prod(local) <= target.largest_group
 
 
 def is_cliff(size: Shape, target: Target) -> bool:
@@ -122,7 +89,3 @@ def usual_group(size: Shape, target: Target) -> Shape:
 def power_of_two_in(number: int) -> int:
     """The largest power of two that is at most `number`, and at least 1."""
     return 1 << max(number.bit_length() - 1, 0)
-
-
-def replaced(shape: Shape, axis: int, extent: int) -> Shape:
-    return (*shape[:axis], extent, *shape[axis + 1 :])

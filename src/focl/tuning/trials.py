@@ -59,7 +59,8 @@ class Round:
 class Trial:
     """The evidence on one setting, against one reference."""
 
-    def __init__(self, limits: Thresholds, evidence: Evidence = ()) -> None:
+    def __init__(self, limits: Thresholds, evidence: Evidence = (), fewest_rounds: int = 1) -> None:
+        self._fewest_rounds = fewest_rounds
         self.ratios = [ratio for ratio, _ in evidence]
         self.in_flight = 0
         self._limits = limits
@@ -94,7 +95,7 @@ class Trial:
         limits = self._limits
         if self._discarded > 4 * limits.rounds:
             return Verdict.LOST
-        if not self.ratios:
+        if len(self.ratios) < self._fewest_rounds:
             return None
         rounds, best, clear = len(self.ratios), min(self.ratios), 1 - limits.margin
         if best > _HOPELESS or (rounds > 1 and best > 1 + limits.abandon):

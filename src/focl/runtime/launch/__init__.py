@@ -1,1 +1,1 @@
-"""Programs and their kernels: signatures, checked calls, and plans for launching."""
+"""Checking a call, and turning it into commands."""

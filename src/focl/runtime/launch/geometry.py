@@ -2,23 +2,10 @@
 
 import math
 import operator
-from typing import Any, SupportsIndex
+from typing import Any
 
 from focl.errors import ArgumentError
-from focl.tuning import tiling
-from focl.tuning.target import Target
-from focl.tuning.tiling import Shape
-
-
-def round_up(count: SupportsIndex, multiple: SupportsIndex) -> int:
-    """The smallest multiple of `multiple` that is at least `count`."""
-    try:
-        count, multiple = operator.index(count), operator.index(multiple)
-    except TypeError:
-        multiple = 0
-    if multiple < 1:
-        raise ArgumentError("round_up needs two whole numbers, the second of them 1 or more.")
-    return -(-operator.index(count) // multiple) * multiple
+from focl.ndrange import Shape, Target, fits, round_up
 
 
 def launch_range(kernel: str, key: Any, address_bits: int) -> tuple[Shape, Shape]:
@@ -72,7 +59,7 @@ def group_shape(
             f"{show(shape)}. Leave out local=, and give the size as many dimensions."
         )
     # AMD's driver accepts a kernel's own group beyond the limit that it reports.
-    if required is None and not tiling.fits(shape, target):
+    if required is None and not fits(shape, target):
         raise ArgumentError(
             f"{kernel}: local={show(shape)} is too large. The device allows {target.largest_group} "
             f"work-items in a group, and {target.largest_extents} along the axes. Make it smaller."

@@ -1,56 +1,65 @@
-"""Kernels as users see them."""
+"""One kernel of a compiled program, and the forms in which it can be built."""
 
-import contextlib
-import functools
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol, TypeVar
 
-from focl.errors import ArgumentError
-from focl.files import StrPath
-from focl.runtime.autotune.planner import TuningPlanner
-from focl.runtime.launch import geometry, launcher
-from focl.runtime.launch.entry import Entry
-from focl.runtime.launch.launcher import Launcher
-from focl.runtime.launch.parameters import LocalPointer, MemoryParameter, parameter_for
-from focl.runtime.launch.planners import Unaligned
-from focl.runtime.launch.site import Planner, Site
-
-if TYPE_CHECKING:
-    from focl.profiling.capture import Tuning
-    from focl.runtime.launch.module import Module
-    from focl.tuning.space import Extents, Locals
-
-_SIZES_KEPT = 256
+from focl.compiler.passes.base import Pass
+from focl.ndrange import Layout
+from focl.runtime.launch.instance import KernelInstance
+from focl.runtime.launch.parameters import LocalPointer, MemoryParameter, form_of, parameter_for
+from focl.runtime.launch.record import Ticket
+from focl.runtime.programs.compiled import CompiledProgram
+from focl.runtime.queues.command_queue import CommandQueue
 
 Kind = TypeVar("Kind")
 
 
-class Kernel:
-    """Launch it as `kernel[size](*arguments)`."""
+class Monitor(Protocol):
+    """Watches for the failures of checked launches."""
 
-    def __init__(self, module: "Module", name: str) -> None:
-        self.module = module
-        self.context = context = module.context
+    def admit(self, queue: CommandQueue, instance: KernelInstance) -> Ticket:
+        """Called under the device's lock, just before a launch is submitted."""
+
+
+class Checks(NamedTuple):
+    """The passes that every form of a kernel gets, before and after its own."""
+
+    first: Sequence[Pass] = ()
+    last: Sequence[Pass] = ()
+    monitor: Monitor | None = None
+    reports_bounds: bool = False
+
+
+class CompiledKernel:
+    def __init__(
+        self,
+        program: CompiledProgram,
+        name: str,
+        default_queue: CommandQueue,
+        checks: Checks = Checks(),  # noqa: B008
+    ) -> None:
+        self.program = program
+        self.context = context = program.context
         self.name = name
-        self.facts = module.analysis.facts(name)
-        slots = module.signatures[name]
+        self.default_queue = default_queue
+        self.checks = checks
+        self.facts = facts = program.known.facts[name]
+        slots = program.known.signatures[name]
         self.parameters = [
-            parameter_for(context, module.device.default_queue, name, *each)
-            for each in enumerate(slots)
+            parameter_for(context, default_queue, name, *each) for each in enumerate(slots)
         ]
-        self.entry: Entry = Entry(module.build.kernel(name), self.parameters)
-        self.required_group = self.entry.kernel.required_group
+        self.form = form_of(self.parameters)
         self.memory_parameters = self._of_kind(MemoryParameter)
-        self.accesses = [(index, slots[index].written) for index in self.memory_parameters]
-        """The place of each memory parameter, and whether the kernel may write it."""
         self.local_pointers = self._of_kind(LocalPointer)
-        self.local_room = context.info.local_memory - self.entry.resources.local_memory
-        self._tuning = TuningPlanner(self)
-        self.planner: Planner = self._tuning
-        self.unaligned_planner: Planner = Unaligned(self)
-        self._launcher_for = launcher.generate(self)
-        self._launchers: dict[Any, Launcher] = {}
-        self._cached_range = functools.lru_cache(_SIZES_KEPT)(self._bind_range)
+        self.accesses = [
+            (index, facts.may_write(index) and slots[index].declaration.space == "global")
+            for index in self.memory_parameters
+        ]
+        """The place of each memory parameter, and whether the kernel may write it."""
+        self.plain = self.instance(Layout())
+        self._written_out: dict[tuple[tuple[int, ...], tuple[Pass, ...]], KernelInstance] = {}
+        self.local_room = context.info.local_memory - self.plain.resources.local_memory
 
     @property
     def signature(self) -> str:
@@ -59,58 +68,47 @@ class Kernel:
     def _of_kind(self, kind: type[Kind]) -> dict[int, Kind]:
         return {i: each for i, each in enumerate(self.parameters) if isinstance(each, kind)}
 
-    def __getitem__(self, size: Any) -> Launcher:
-        try:
-            if type(size) is not float:  # 4.0 would find the launcher of 4.
-                return self._launchers[size]
-        except (KeyError, TypeError):
-            pass
-        bits = self.context.info.id_bits
-        launch = self._cached_range(*geometry.launch_range(self.name, size, bits))
-        if len(self._launchers) >= _SIZES_KEPT:
-            self._launchers.clear()
-        with contextlib.suppress(TypeError):  # Lists cannot be keys, nor slices before Python 3.12.
-            self._launchers[size] = launch
-        return launch
+    def rivals(self) -> Iterator[tuple[int, int]]:
+        """The pairs of arrays of which at least one may be written."""
+        for (one, writes), (other, other_writes) in itertools.combinations(self.accesses, 2):
+            if writes or other_writes:
+                yield one, other
 
-    def _bind_range(self, offset: tuple[int, ...], size: tuple[int, ...]) -> Launcher:
-        site = Site(self, offset, size)
-        launch = self._launcher_for(site)
-        vars(launch)["tune"] = functools.partial(self._tuning.tune, site)
-        return launch
+    def as_written(self, layout: Layout, outermost: tuple[Pass, ...] = ()) -> KernelInstance:
+        """The kernel with no change but what it needs to run on such arrays."""
+        if not (layout.shifted or outermost):
+            return self.plain
+        if (key := (layout.shifted, outermost)) not in self._written_out:
+            self._written_out[key] = self.instance(layout, outermost=outermost)
+        return self._written_out[key]
 
-    def tune_over(
+    def instance(
         self,
+        layout: Layout,
+        variant: Sequence[Pass] = (),
+        options: Sequence[str] = (),
         *,
-        local: "Locals | None" = None,
-        sizes: Mapping[str, Iterable[int]] | None = None,
-        resident: Iterable[int] = (0,),
-        where: Callable[[Any], bool] | None = None,
-        size: Callable[[tuple[int, ...], Any], "Extents"] | None = None,
-        tolerance: float = 0.0,
-    ) -> None:
-        """Declare the settings that this kernel may run with, for launches without `local=`.
+        outermost: Sequence[Pass] = (),
+        program: CompiledProgram | None = None,
+        checks: Checks | None = None,
+    ) -> KernelInstance:
+        """Build a form of the kernel. Raises `RefusalError` or `CompileError` if it has none."""
+        program, flushes = program or self.program, self.context.info.quirks.holds_commands
+        checks = checks or self.checks
+        passes = [*checks.first, *variant, *_offset_passes(layout), *checks.last, *outermost]
+        if not (passes or options):
+            return KernelInstance(program.build.kernel(self.name), self.form, flushes=flushes)
+        build, interface, keep = program.derive(self.name, passes, options)
+        if not variant:  # The tuner says which variants are worth keeping.
+            keep(False)
+        return KernelInstance(
+            build.kernel(self.name), self.form, interface, flushes=flushes, keep=keep
+        )
 
-        Functions receive a choice, whose attributes are the named sizes and `local`. `local` is a
-        list of groups or a function that gives one, `where` rules choices out, and `size` turns
-        the size between the brackets into the size to launch.
-        """
-        choices = {"local": local, "sizes": sizes or {}, "resident": resident}
-        self._tuning.tuner.tune_over(**choices, where=where, size=size, tolerance=tolerance)
 
-    @property
-    def tunings(self) -> list["Tuning"]:
-        """The setting in use, its gain and the timed launches, for each class of sizes."""
-        return self._tuning.tuner.tunings()
+def _offset_passes(layout: Layout) -> list[Pass]:
+    if not layout.shifted:
+        return []
+    from focl.compiler.passes.offset_views import OffsetViews  # Few programs need it loaded.
 
-    def save_history(self, path: StrPath) -> None:
-        """Write the tuner's timed launches as CSV."""
-        self._tuning.tuner.save_history(path)
-
-    def __call__(self, *arguments: object, **named: object) -> NoReturn:
-        raise ArgumentError(f"{self.name} needs a launch size: write {self.name}[n](...).")
-
-    __iter__ = None  # Or __getitem__ would make a kernel an endless sequence.
-
-    def __repr__(self) -> str:
-        return f"<focl.Kernel {self.signature}>"
+    return [OffsetViews(layout.shifted)]

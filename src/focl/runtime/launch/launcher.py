@@ -1,43 +1,39 @@
 """The function behind `kernel[size]`, generated from the kernel's signature.
 
-While the planner has given credit, it repeats the site's last plan. Its fast path enqueues
-directly, because every array is already on record at the queue's open fence, which leaves
-`CommandQueue.submit` nothing to do. Other arrays go to `Site.repeat`, and all else to `Site.dispatch`.
+It checks and converts the arguments. If the cached plan suits them, and every array is on record at
+the queue's open fence, then `CommandQueue.submit` would have nothing to do, and it enqueues the plan
+directly. All else goes to `BoundLaunch.launch`.
 """
 
 import functools
 import keyword
 from collections.abc import Callable, Iterator, Sequence
 from types import CodeType
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from focl.driver.native import NULL
 from focl.errors import ArgumentError
+from focl.runtime.launch.bound import BoundLaunch, Call
+from focl.runtime.launch.kernel import CompiledKernel
 from focl.runtime.launch.parameters import (
     MISSING,
     Form,
     LocalPointer,
-    MemoryParameter,
     Number,
     Parameter,
     Pointer,
-    Slot,
-    form_of,
 )
 from focl.runtime.memory.packing import BOUNDS
 from focl.runtime.memory.view import TypedRegion
-
-if TYPE_CHECKING:
-    from focl.runtime.launch.kernel import Kernel
-    from focl.runtime.launch.site import Site
+from focl.runtime.programs.signature import Slot
 
 _NEAR_INT = {np.int32, np.int64, np.uint32, np.uint64}
 _NEAR_FLOAT = {*_NEAR_INT, int, np.float32, np.float64}
 
 _TEMPLATE = """
-def launcher_for(site):
+def launcher_for(bound):
     def launch({positional} *extra, local=None, **named):
         if extra or named:
             {by_name}
@@ -46,25 +42,26 @@ def launcher_for(site):
         {conversions}
         queue = current.get() or default
         with context.lock:
-            if (
-                site.credit
-                and (local is site.local or site.has_local(local))
+            fits = (
+                bound.repeats
+                and (local is bound.local or bound.has_local(local))
                 and {has_room}
-                and ((plan := site.plan).guard is None or plan.guard({values}))
-            ):
+                and ((plan := bound.plan).guard is None or plan.guard({values}))
+            )
+            if fits:{admit}
                 fence = queue.fence
                 if {on_record}:
-                    site.credit -= 1
+                    bound.repeats -= 1
                     queue.busy = True
-                    if site.readers:
-                        return site.repeat_timed(queue, ({values}))
-                    for step in plan.steps:
-                        if status := step(queue.handle, 0, NULL, NULL, {values}):
-                            raise site.failure(status)
+                    if bound.readers:
+                        return bound.repeat_timed(queue, ({values}{ticket}))
+                    for enqueue in plan.enqueues:
+                        if status := enqueue(queue.handle, 0, NULL, NULL, {values}{ticket}):
+                            raise bound.failure(status)
                     return
-                if site.repeat(queue, ({values})):
+                if bound.repeat(queue, ({values})):
                     return
-        site.dispatch(queue, ({values}), local)
+        bound.launch(queue, ({values}), local)
     return launch
 """
 
@@ -77,13 +74,15 @@ class Launcher(Protocol):
     def tune(self, /, *arguments: Any, local: Any = None, **named: Any) -> Any: ...
 
 
-def generate(kernel: "Kernel") -> Callable[["Site"], Launcher]:
+def generate(kernel: CompiledKernel) -> Callable[[BoundLaunch], Launcher]:
     """Compile the kernel's launcher once. The result binds it to a size."""
     context = kernel.context
     namespace: dict[str, Any] = {
+        "__name__": __name__,
         "context": context,
         "current": context.current,
-        "default": kernel.module.device.default_queue,
+        "default": kernel.default_queue,
+        "monitor": kernel.checks.monitor,
         "null": context.null,
         "bind": functools.partial(bind, kernel),
         "local_room": kernel.local_room,
@@ -95,24 +94,26 @@ def generate(kernel: "Kernel") -> Callable[["Site"], Launcher]:
         "near_float": _NEAR_FLOAT,
     }
     namespace |= {f"parameter{index}": each for index, each in enumerate(kernel.parameters)}
-    exec(_compiled(form_of(kernel.parameters)), namespace)
-    launcher_for: Callable[[Site], Launcher] = namespace["launcher_for"]
+    arrays = tuple(kernel.accesses)
+    exec(_compiled(kernel.form, arrays, kernel.checks.monitor is not None), namespace)
+    launcher_for: Callable[[BoundLaunch], Launcher] = namespace["launcher_for"]
     return launcher_for
 
 
 @functools.lru_cache(256)
-def _compiled(form: Form) -> CodeType:
+def _compiled(form: Form, arrays: tuple[tuple[int, bool], ...], is_checked: bool) -> CodeType:
     """Arguments are numbered, so that no parameter's name can clash with the template's."""
     places = [(index, *each) for index, each in enumerate(form)]
     positional = "".join(f"value{index}=MISSING, " for index in range(len(form)))
     local_bytes = " + ".join(f"value{index}" for index, kind, _ in places if kind is LocalPointer)
-    arrays = [(i, slot.written) for i, kind, slot in places if issubclass(kind, MemoryParameter)]
     text = _TEMPLATE.format(
         positional=positional and f"{positional}/,",
         values="".join(f"value{index}, " for index in range(len(form))),
         by_name="\n            ".join(_by_name(index, slot) for index, _, slot in places),
         conversions="\n        ".join(_conversion(*each) for each in places),
         has_room=f"{local_bytes} <= local_room" if local_bytes else True,
+        admit="\n                ticket = monitor.admit(queue, plan.instance)" * is_checked,
+        ticket="ticket, " * is_checked,
         on_record=" and ".join(_on_record(*each) for each in arrays) or True,
     )
     return compile(text, "<focl launcher>", "exec")
@@ -160,8 +161,18 @@ def _usual_array(value: str, name: str, slot: Slot) -> Iterator[str]:
         yield f"{value}.region.nbytes <= constant_room"
 
 
+def call_for(
+    bound: BoundLaunch, arguments: Sequence[Any], local: Any, named: dict[str, Any]
+) -> Call:
+    """Check and convert arguments as the launcher does, without launching."""
+    kernel = bound.kernel
+    pairs = zip(kernel.parameters, bind(kernel, arguments, (), named), strict=True)
+    values = tuple(parameter.convert(argument) for parameter, argument in pairs)
+    return bound.checked(kernel.context.current.get() or kernel.default_queue, values, local)
+
+
 def bind(
-    kernel: "Kernel", given: Sequence[Any], extra: Sequence[Any], named: dict[str, Any]
+    kernel: CompiledKernel, given: Sequence[Any], extra: Sequence[Any], named: dict[str, Any]
 ) -> list[Any]:
     """Put each argument in its place, or say why it has none."""
     arguments = [*given, *extra]

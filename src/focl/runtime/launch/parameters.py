@@ -1,26 +1,23 @@
 """Kernel parameters: each checks an argument and converts it to what the driver takes."""
 
 import operator
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeAlias
+from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
 from focl.driver import ecosystem, native
-from focl.driver.build import Declaration
 from focl.errors import ArgumentError
-from focl.runtime.memory.datatypes import CType, DType, alignment_of, layout_difference
+from focl.runtime.context import DeviceContext
+from focl.runtime.memory.datatypes import DType, alignment_of, layout_difference
 from focl.runtime.memory.host_memory import await_transfers
 from focl.runtime.memory.packing import MismatchError, describe, pack, to_number
 from focl.runtime.memory.region import Region
 from focl.runtime.memory.view import TypedRegion
+from focl.runtime.programs.signature import Slot, is_object
 from focl.runtime.queues.command_queue import CommandQueue
 from focl.units import format_bytes
-
-if TYPE_CHECKING:
-    from focl.runtime.context import DeviceContext
 
 Value: TypeAlias = Any
 """A converted argument: a number, bytes, a `Region`, or the byte count of `local` memory."""
@@ -33,22 +30,6 @@ class Local:
     """The argument for a `local` pointer: this many elements for each work-group."""
 
     count: SupportsIndex
-
-
-class Slot(NamedTuple):
-    """One place in a kernel's signature."""
-
-    declaration: Declaration
-    ctype: CType
-    """The type of the value or, for a pointer, of what it points to."""
-    written: bool
-
-    def __str__(self) -> str:
-        name, type_name, space, const = self.declaration
-        if not type_name.endswith("*"):
-            return f"{type_name} {name}"
-        qualifier = "const " if const and space != "constant" else ""
-        return f"{space} {qualifier}{type_name[:-1].rstrip()} *{name}"
 
 
 class Parameter:
@@ -134,7 +115,7 @@ class Image(MemoryParameter):
     def _convert(self, argument: Any) -> Value:
         if not isinstance(argument, ecosystem.Image):
             raise MismatchError(f"needs a pyopencl.Image, got {describe(argument)}.")
-        return self.context.shared.adopt_object(argument)
+        return self.context.shared.adopt_image(argument)
 
 
 class Pointer(MemoryParameter):
@@ -187,6 +168,10 @@ class Pointer(MemoryParameter):
             return True
         if not (difference := layout_difference(given, wanted)):
             return True
+        if wanted.kind == "c":
+            raise MismatchError(
+                f'needs a {wanted} array, got {given}. Use dev.array(data, "{wanted}").'
+            )
         if wanted.names:
             raise MismatchError(
                 f"got an array whose dtype {difference}. The compiler's layout is {wanted}: "
@@ -195,7 +180,7 @@ class Pointer(MemoryParameter):
         if ctype.opaque:
             if array.nbytes % wanted.itemsize or wanted.itemsize % given.itemsize:
                 raise MismatchError(f"needs elements of {wanted.itemsize} bytes, got {given}.")
-        elif given != wanted.base:
+        elif given != wanted.base or not wanted.shape:
             raise MismatchError(
                 f"needs a{'n' * (wanted.base.kind == 'i')} {wanted.base} array, got {given}. "
                 f'Use dev.array(data, "{wanted.base}").'
@@ -224,12 +209,6 @@ Form = tuple[tuple[type, Slot], ...]
 
 def form_of(parameters: Sequence[Parameter]) -> Form:
     return tuple([(type(each), each.slot) for each in parameters])
-
-
-def is_object(declaration: Declaration) -> bool:
-    """Whether the parameter is an image or a sampler, which have no layout."""
-    name = declaration.type_name
-    return name.endswith("_t") and bool(re.search(r"\b(sampler|image\dd\w*)_t$", name))
 
 
 def parameter_for(

@@ -113,11 +113,11 @@ def _has_same_meaning(given: DType, wanted: DType) -> bool:
     if wanted.base.kind == "c":
         return given.base == wanted.base
     if wanted.base.names:  # Programs declare their own complex numbers, as pairs.
-        return given.base.kind == "c" and _uniform_scalar(given) == _uniform_scalar(wanted)
+        return given.base.kind == "c" and uniform_scalar(given) == uniform_scalar(wanted)
     if given.base.names and not _is_vector(given.base):
         return False
     return (
-        _uniform_scalar(given) == _uniform_scalar(wanted) != VOID.dtype
+        uniform_scalar(given) == uniform_scalar(wanted) != VOID.dtype
         or (wanted.base.itemsize == 1 and given.base.kind in "bS")
         or (wanted.base == BOOL and given.base.itemsize == 1)
     )
@@ -160,10 +160,10 @@ def _struct_difference(given: DType, wanted: DType) -> str | None:
     return None
 
 
-def _uniform_scalar(dtype: DType) -> DType:
+def uniform_scalar(dtype: DType) -> DType:
     """The one scalar type that a dtype consists of, or void."""
     base = dtype.base
     if base.kind == "c":
         return np.dtype(f"f{base.itemsize // 2}")
-    scalars = {_uniform_scalar(base[name]) for name in base.names or ()} or {base}
+    scalars = {uniform_scalar(base[name]) for name in base.names or ()} or {base}
     return scalars.pop() if len(scalars) == 1 else VOID.dtype

@@ -62,7 +62,8 @@ class Region:
     """
 
     __slots__ = (
-        "aligned", "allocation", "nbytes", "pointer", "read_at", "start", "view", "written_at",
+        "aligned", "allocation", "base", "nbytes", "pointer", "read_at", "start", "view",
+        "written_at",
     )  # fmt: skip
 
     def __init__(
@@ -73,6 +74,8 @@ class Region:
         self.nbytes = nbytes
         self.pointer = pointer
         """What `clSetKernelArg` takes. A view has none until `make_pointer`."""
+        self.base: tuple[bytes, int] | None = None
+        """A pointer and an offset, for a kernel that adds them. See `make_base`."""
         self.aligned = False
         """It starts at the device's base alignment, so any variant of a kernel can take it."""
         self.view: object = None
@@ -122,6 +125,16 @@ class Region:
                 block.reusable = False  # Its sub-buffers would be in the next array's way too.
             if not self.start:
                 self.pointer, self.aligned = block.pointer, block.aligned
+
+    def make_base(self, is_constant: bool) -> None:
+        block, info = self.block, self.allocation.scheduler.info
+        self.base = block.pointer, self.start
+        if is_constant and block.capacity > info.constant_memory:  # The whole is past the limit.
+            start = self.start - self.start % info.alignment
+            near = Region(self.allocation, start, self.stop - start)
+            near.make_pointer()
+            if near.pointer is not None:
+                self.base = near.pointer, self.start - start
 
     def conflicts(self, writes: bool) -> list[Fence]:
         block = self.allocation.block or self.block  # The property only raises.

@@ -1,5 +1,6 @@
 """Memory that focl and PyOpenCL both use, and the order of their commands on it."""
 
+import sys
 import weakref
 from typing import Any
 
@@ -25,8 +26,10 @@ class SharedMemory:
         self._null = null
         self._by_handle: weakref.WeakValueDictionary[int, Allocation]
         self._by_handle = weakref.WeakValueDictionary()
+        self._plain: weakref.WeakValueDictionary[int, Allocation] = weakref.WeakValueDictionary()
+        """Buffers that came with no array, and so with no queue."""
         self._unknown = Allocation(scheduler, Block(None, 0), 0)
-        """Stands for every PyOpenCL object that focl cannot tell from the others."""
+        """Stands for all images."""
 
     def export_queue(self, queue: CommandQueue) -> RawQueue:
         raw = context.another_handle(queue.raw)
@@ -66,10 +69,7 @@ class SharedMemory:
         with self._scheduler.lock:
             allocation = self._by_handle.get(place.root.int_ptr)
             if allocation is None or allocation.block is None:
-                root = ecosystem.locate(place.root)
-                block = Block(place.root, root.nbytes, root.aligned)
-                allocation = Allocation(self._scheduler, block, root.nbytes)
-                self._by_handle[place.root.int_ptr] = allocation
+                allocation = self._by_handle[place.root.int_ptr] = self._allocation_of(place)
             guest = fallback if array.queue is None else self.adopt_queue(array.queue)
             guest.follow([self.fence_of(event) for event in array.events])
             self._admit(guest, allocation)
@@ -80,12 +80,26 @@ class SharedMemory:
         allocation = self._by_handle.get(place.root.int_ptr)
         if allocation is not None and allocation.block is not None:
             return _region_in(allocation, place, 0, place.nbytes)
-        return self.adopt_object(buffer, place.nbytes)
+        with self._scheduler.lock:
+            if (allocation := self._plain.get(place.root.int_ptr)) is None:
+                allocation = self._plain[place.root.int_ptr] = self._allocation_of(place)
+                # Nothing keeps the allocation between launches, so all such share their records.
+                allocation.block.hazards = self._unknown.block.hazards  # type: ignore[union-attr]
+        allocation.sliced |= place.nbytes != allocation.nbytes
+        region = Region(allocation, place.offset, place.nbytes, native.handle_bytes(buffer.int_ptr))
+        region.view, region.aligned = buffer, place.aligned
+        return region
 
-    def adopt_object(self, value: Any, nbytes: int = 1) -> Region:
-        """An image, or a buffer that focl has not met. Launches that write any such are ordered."""
+    def _allocation_of(self, place: ecosystem.Placement) -> Allocation:
+        root = ecosystem.locate(place.root)
+        return Allocation(
+            self._scheduler, Block(place.root, root.nbytes, root.aligned), root.nbytes
+        )
+
+    def adopt_image(self, value: Any) -> Region:
+        """Launches that write any image, or any buffer that came with no array, are ordered."""
         self.check_context(value)
-        region = Region(self._unknown, 0, nbytes, native.handle_bytes(value.int_ptr))
+        region = Region(self._unknown, 0, sys.maxsize, native.handle_bytes(value.int_ptr))
         region.view = value
         return region
 

@@ -23,28 +23,27 @@ command_for = functools.lru_cache(256)(Command)
 """Loops repeat their commands, and finding a record is quicker than making one."""
 
 _BATCH = 64
-_MOST_CREDITORS = 1024
+_MOST_REPEATERS = 1024
 
 
-class Creditor(Protocol):
+class Repeater(Protocol):
     """Something that may submit a number of commands without reporting each."""
 
     def settle(self) -> None:
-        """Report the commands submitted on credit, and give up the rest."""
+        """Report the commands that it has repeated, and repeat no more."""
 
 
 class Timings:
     def __init__(self, lock: AbstractContextManager[object], tick: float) -> None:
         self._tick = tick
         self.observers: tuple[Observer, ...] = ()
-        self.creditors: weakref.WeakSet[Creditor] = weakref.WeakSet()
+        self.repeaters: weakref.WeakSet[Repeater] = weakref.WeakSet()
         self._lock = lock
-        self._unsettled: set[Creditor] = set()
+        self._unsettled: set[Repeater] = set()
         self.unread: deque[_Watched] = deque()
         self._batch = _BATCH
         self.slot = native.EventSlot()
         self.revoke_at = NEVER
-        """The first wait that ends after this time is to `revoke`."""
 
     def add(self, observer: Observer) -> None:
         with self._lock:
@@ -57,11 +56,16 @@ class Timings:
             self.observers = tuple(each for each in self.observers if each is not observer)
 
     def revoke(self) -> None:
-        """Make each kernel's next launch ask its planner and the observers again."""
+        """Make each kernel's next launch ask its strategy and the observers again."""
         with self._lock:
             self.revoke_at = NEVER
-            for creditor in list(self.creditors):
-                creditor.settle()
+            for repeater in list(self.repeaters):
+                repeater.settle()
+
+    def revoke_after(self, moment: float) -> None:
+        """Have the first wait that ends after this time `revoke`."""
+        with self._lock:
+            self.revoke_at = min(self.revoke_at, moment)
 
     def collect(self) -> None:
         """Bring every count up to date, and deliver the times of finished commands."""
@@ -79,19 +83,19 @@ class Timings:
             for observer in self.observers:
                 observer.count(command, times)
 
-    def grant(self, creditor: Creditor, command: Command, credit: int) -> tuple[int, list[Reader]]:
-        """As much of `credit` as the observers allow, and those who want each launch timed."""
+    def grant(self, repeater: Repeater, command: Command, repeats: int) -> tuple[int, list[Reader]]:
+        """As many `repeats` as the observers allow, and those who want each launch timed."""
         readers: list[Reader] = []
         for observer in self.observers:
             if (untimed := observer.due(command)) == EVERY:
                 readers.append(observer.record)
             else:
-                credit = min(credit, untimed)
-        if credit and self.observers:
-            if len(self._unsettled) >= _MOST_CREDITORS:
+                repeats = min(repeats, untimed)
+        if repeats and self.observers:
+            if len(self._unsettled) >= _MOST_REPEATERS:
                 self.collect()
-            self._unsettled.add(creditor)
-        return credit, readers
+            self._unsettled.add(repeater)
+        return repeats, readers
 
     def watch(
         self,

@@ -1,0 +1,1 @@
+"""Reads OpenCL C into a typed IR, analyses and rewrites that, and prints it. Needs no device."""

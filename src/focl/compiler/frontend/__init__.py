@@ -1,0 +1,1 @@
+"""Clang's syntax trees as IR."""

@@ -1,0 +1,1 @@
+"""Transformations. Each takes a kernel and returns one, or raises a `RefusalError`."""

@@ -1,1 +1,0 @@
-"""The planner that makes kernels faster while a program runs."""

@@ -1,0 +1,193 @@
+"""Kernels and calls as `tuning.protocol` describes them."""
+
+import contextlib
+import functools
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+from focl.compiler.interface import Conditions
+from focl.compiler.passes.base import Pass
+from focl.driver import native
+from focl.ndrange import Layout, NDRange, Shape
+from focl.profiling.capture import Tuning
+from focl.runtime.launch import as_written, geometry
+from focl.runtime.launch.bound import BoundLaunch, Call
+from focl.runtime.launch.instance import Fixed, KernelInstance
+from focl.runtime.launch.kernel import Checks, CompiledKernel
+from focl.runtime.launch.plan import Plan, guard_for
+from focl.runtime.queues.command_queue import CommandQueue
+from focl.runtime.queues.scheduler import deadline_after
+from focl.runtime.queues.timings import Reader
+
+
+class TunableKernel:
+    def __init__(self, kernel: CompiledKernel) -> None:
+        program, context, info = kernel.program, kernel.context, kernel.context.info
+        self.kernel = kernel
+        self.name = kernel.name
+        self.facts = kernel.facts
+        self.target = context.target
+        self.info = info
+        self.config = program.config
+        self.text = program.source.text
+        self.options = program.options.options
+        self.build_key = program.key
+        self.timings = context.timings
+        self.queues: weakref.WeakSet[CommandQueue] = weakref.WeakSet()
+        slots = {place: each.slot for place, each in enumerate(kernel.parameters)}
+        self.integers = [
+            i
+            for i, slot in slots.items()
+            if slot.declaration.space == "private" and slot.ctype.dtype.kind in "iu"
+        ]
+        self.arrays = list(kernel.memory_parameters)
+        self.guard_for = functools.lru_cache(16)(functools.partial(guard_for, kernel))
+
+    @property
+    def lock(self) -> AbstractContextManager[object]:
+        return self.kernel.context.lock
+
+    def as_written(self, layout: Layout) -> KernelInstance:
+        return self.kernel.as_written(layout)
+
+    def build(
+        self,
+        layout: Layout,
+        passes: Sequence[Pass],
+        options: Sequence[str],
+        sizes: Mapping[str, int],
+    ) -> KernelInstance:
+        program = self.kernel.program.resized(sizes) if sizes else None
+        return self.kernel.instance(layout, passes, options, program=program)
+
+    def build_probe(self, layout: Layout) -> KernelInstance:
+        from focl.compiler.passes.bounds import CheckBounds
+        from focl.compiler.passes.probe import Probe
+        from focl.compiler.passes.reporting import Report
+
+        kernel = self.kernel
+        checks = Checks(
+            [Probe(self.info.quirks.exact_arithmetic), CheckBounds(fuelled=True)],
+            [*kernel.checks.last[:-1], Report(late=True, needs_fuel=True)],
+        )
+        return kernel.instance(layout, checks=checks)
+
+    def prepare_rehearsals(self) -> None:
+        from focl.runtime.launch import rehearsal
+
+        rehearsal.prepare(self.kernel.context)
+
+    def publish(self, tuning: Callable[[], Tuning]) -> None:
+        for observer in self.timings.observers:
+            if tuned := getattr(observer, "tuned", None):
+                tuned(tuning)
+
+
+class TunableCall:
+    __slots__ = ("_call", "_owner", "counter", "has_local", "layout", "offset", "size")
+
+    def __init__(self, owner: TunableKernel, call: Call) -> None:
+        self._owner = owner
+        self._call = call
+        self.counter = bound = call.bound
+        self.offset, self.size, self.layout = bound.offset, bound.size, call.layout
+        self.has_local = call.spelling is not None
+
+    def integer(self, place: int) -> int:
+        value: int = self._call.values[place]
+        return value
+
+    @property
+    def local_bytes(self) -> int:
+        return sum(self._call.values[place] for place in self._owner.kernel.local_pointers)
+
+    @property
+    def can_wait(self) -> bool:
+        return not self._call.queue.scheduler.gated
+
+    @property
+    def is_timed(self) -> bool:
+        return self._call.queue.timed
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._call.queue.busy)
+
+    def meets(self, conditions: Conditions) -> bool:
+        guard = self._owner.guard_for(conditions)
+        return guard is None or guard(*self._call.values)
+
+    def admits(self, plan: Plan) -> bool:
+        return plan.guard is None or plan.guard(*self._call.values)
+
+    def plan(
+        self,
+        instance: KernelInstance,
+        ranges: Sequence[NDRange],
+        fixed: Fixed | None = None,
+        label: str = "",
+        conditions: Conditions | None = None,
+    ) -> Plan:
+        return Plan(self._owner.kernel, self.size, instance, ranges, fixed, label, conditions)
+
+    def written_plan(self, size: Shape | None = None, local: Shape | None = None) -> Plan:
+        return as_written.plan_for(self._resized(size, local))
+
+    def enqueue_as_written(self, size: Shape | None = None, local: Shape | None = None) -> None:
+        as_written.launch(self._resized(size, local))
+
+    def _resized(self, size: Shape | None, local: Shape | None) -> Call:
+        call, kernel = self._call, self._owner.kernel
+        if size is None:
+            return call
+        if size != self.size:
+            call = call._replace(bound=BoundLaunch(kernel, self.offset, size, call.bound.strategy))
+        limits = kernel.plain.required_group, kernel.context.target
+        return call._replace(local=geometry.group_shape(kernel.name, local, size, *limits))
+
+    def enqueue(
+        self, plan: Plan, repeats: int = 0, reader: Reader | None = None, *, alone: bool = False
+    ) -> None:
+        self._owner.queues.add(self._call.queue)
+        with self._alone() if alone else contextlib.nullcontext():
+            self._call.submit(plan, repeats, reader)
+
+    @contextlib.contextmanager
+    def _alone(self) -> Iterator[None]:
+        """On a CPU, kernels of several queues share the cores, so each one's time says little.
+
+        Only queues that run this kernel take turns, as any other may be busy for hours.
+        """
+        queue, context = self._call.queue, self._owner.kernel.context
+        others = [each for each in self._owner.queues if each is not queue]
+        # A user event, perhaps one of PyOpenCL's, could turn a needless wait into a hang.
+        if (
+            not context.target.is_cpu
+            or context.gated
+            or any(each.shared for each in (queue, *others))
+        ):
+            others = []
+        with context.lock:
+            if others:
+                queue.follow([other.fence for other in others])
+            yield
+            launched = queue.fence
+            for other in others:
+                other.follow([launched])
+
+    def checkpoint(self) -> Callable[[], bool]:
+        with self._owner.lock:
+            return functools.partial(native.is_pending, native.marker(self._call.queue.handle))
+
+    def flush(self) -> None:
+        native.flush(self._call.queue.handle)
+
+    def wait(self, timeout: float | None = None) -> None:
+        self._call.queue.drain(deadline_after(timeout))
+
+    def copy(self) -> AbstractContextManager[Any]:
+        from focl.runtime.launch import rehearsal
+
+        return rehearsal.copy_of(self._call)

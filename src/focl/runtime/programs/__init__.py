@@ -1,0 +1,1 @@
+"""Building programs, and keeping what was built."""

@@ -1,1 +1,0 @@
-"""OpenCL C text: loading, analysis and rewriting. Needs no device."""

@@ -1,1 +1,0 @@
-"""Assertions and bounds checks, written into a kernel and reported from its failure record."""

@@ -1,0 +1,95 @@
+"""How a kernel that cannot see its groups runs until something better is known."""
+
+import math
+
+from focl.compiler.interface import Conditions
+from focl.ndrange import Layout, NDRange, Shape, body_and_tails, round_up
+from focl.tuning import tiling
+from focl.tuning.freedom import fits_the_stack, shape_is_a_variant
+from focl.tuning.protocol import Launch, Plan, Subject
+from focl.tuning.tiling import SizeClass
+
+_FEW_SIZES = 12
+_PLANS_KEPT = 512
+
+
+class FirstPlans:
+    """They run the kernel's own code, and are used with no comparison."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self._plans: dict[tuple[Shape, Shape, Layout], list[Plan]] = {}
+        self._first_sizes: set[Shape] = set()
+
+    def plan(self, launch: Launch) -> Plan:
+        key = launch.offset, launch.size, launch.layout
+        if (plans := self._plans.get(key)) is None:
+            if len(self._plans) >= _PLANS_KEPT:
+                self._plans.clear()
+            plans = self._plans[key] = [each for each in self._candidates(launch) if each]
+        for plan in plans:
+            if launch.admits(plan):
+                return plan
+        return launch.written_plan()
+
+    def _candidates(self, launch: Launch) -> tuple[Plan | None, ...]:
+        subject, size = self._subject, launch.size
+        target = subject.target
+        if shape_is_a_variant(subject.facts, target):
+            return ()
+        is_awkward = tiling.is_awkward(size, target)
+        padded = is_awkward and padded_plan(subject, launch, tiling.common_group(size, target))
+        hurts = tiling.is_cliff(size, target) or (
+            subject.info.is_pocl and self._keeps_changing(size)
+        )
+        return padded or None, split_plan(
+            subject, launch, tiling.usual_group(size, target)
+        ) if hurts else None
+
+    def _keeps_changing(self, size: Shape) -> bool:
+        """PoCL compiles a kernel anew, for a tenth of a second, for each group that it chooses."""
+        if len(self._first_sizes) < _FEW_SIZES:
+            self._first_sizes.add(size)
+        return size not in self._first_sizes
+
+
+def padded_plan(subject: Subject, launch: Launch, local: Shape) -> Plan | None:
+    """The size rounded up to whole groups, for launches whose own guard stops the extra items.
+
+    That beats a body and tails: a tail runs alone on the device, and costs an enqueue.
+    """
+    places, size = dict(subject.facts.guards), tuple(map(round_up, launch.size, local))
+    padded = [axis for axis, extent in enumerate(size) if extent != launch.size[axis]]
+    is_guarded = places.keys() >= set(padded) and subject.facts.splittable
+    if (
+        not is_guarded
+        or SizeClass.of(launch.offset, launch.size).wide
+        or not allows_group(subject, launch, local)
+    ):
+        return None
+    limits = tuple((places[axis], launch.offset[axis] + launch.size[axis]) for axis in padded)
+    ranges = [NDRange(launch.offset, size, local)]
+    return launch.plan(
+        subject.as_written(launch.layout), ranges, None, _label(local), Conditions(limits=limits)
+    )
+
+
+def split_plan(subject: Subject, launch: Launch, local: Shape) -> Plan | None:
+    ranges = body_and_tails(launch.offset, launch.size, local, subject.target)
+    is_whole = ranges == [NDRange(launch.offset, launch.size, local)]
+    # Some drivers mishandle the large offset that a tail would need.
+    is_reachable = max(launch.size) + max(launch.offset) <= subject.info.max_offset
+    if not (is_whole or (subject.facts.splittable and is_reachable)) or not allows_group(
+        subject, launch, local
+    ):
+        return None
+    return launch.plan(subject.as_written(launch.layout), ranges, None, _label(local))
+
+
+def allows_group(subject: Subject, launch: Launch, local: Shape) -> bool:
+    most = subject.as_written(launch.layout).resources.largest_group
+    return math.prod(local) <= most and fits_the_stack(local, subject.facts, subject.target)
+
+
+def _label(local: Shape) -> str:
+    return f"groups of {'x'.join(map(str, local))}"

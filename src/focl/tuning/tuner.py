@@ -1,0 +1,176 @@
+"""A kernel's tuner, which hands each launch to the workload that it belongs to.
+
+The search is loaded only when there is work for it: a short script should not pay for the import.
+"""
+
+import threading
+from collections.abc import Callable, MutableSet
+from functools import partial
+from typing import TYPE_CHECKING
+
+from focl import background
+from focl.compiler.interface import RefusalError
+from focl.errors import ArgumentError, CompileError
+from focl.ndrange import Layout
+from focl.profiling.capture import Tuning
+from focl.tuning.budget import Budget
+from focl.tuning.first_plans import FirstPlans
+from focl.tuning.freedom import Freedom, freedom_of
+from focl.tuning.protocol import Launch, Subject
+from focl.tuning.setting import Setting
+from focl.tuning.store import TuningCache, name_of
+from focl.tuning.tiling import SizeClass
+from focl.tuning.watch import Watch
+
+if TYPE_CHECKING:
+    from focl.tuning.space import Space
+    from focl.tuning.workload import Workload
+
+_WORKLOADS_KEPT = 64
+_TOO_SHORT = "it has not run for long enough"
+
+_Key = tuple[SizeClass, Layout]
+
+
+class Tuner:
+    def __init__(self, subject: Subject, budgets: MutableSet[Budget], obstacle: str = "") -> None:
+        """With an `obstacle`, the kernel is never tuned. `budgets` are those of its program."""
+        self._subject = subject
+        self._budgets = budgets
+        self._obstacle = obstacle or ("" if subject.config.tune else "tuning is turned off")
+        self._first_plans = FirstPlans(subject)
+        self._watch: Watch | None = Watch(
+            subject.timings, subject.config.thresholds.notable_seconds
+        )
+        self._space: Space | None = None
+        self._workloads: dict[_Key, Workload] = {}
+        self._reports: dict[tuple[_Key, str], Callable[[], Tuning]] = {}
+        self._unstored: set[_Key] = set()
+        self._starting = threading.Lock()
+
+    def launch(self, launch: Launch) -> None:
+        key = SizeClass.of(launch.offset, launch.size), launch.layout
+        if reason := self._reason(launch):
+            self._publish(key, reason)
+            self.launch_untuned(launch)
+            return
+        watch = self._watch if self._watch and not self._is_stored(key) else None
+        if watch and watch.launch(launch, self._first_plans.plan(launch)):
+            self._publish(key)
+        else:
+            self._workload(launch, key).launch(launch)
+
+    def launch_untuned(self, launch: Launch) -> None:
+        """Launches without `local=` get a space's first setting even so, as they rely on it."""
+        if self._space and not launch.has_local:
+            first = self._space.first()
+            launch.enqueue_as_written(self._space.launch_size(launch.size, first), first.local)
+        else:
+            launch.enqueue_as_written()
+
+    def tune(self, launch: Launch) -> Tuning:
+        from focl.tuning.search import search
+
+        if not all(launch.size):
+            return Tuning(self._subject.name, "0", str(Setting()), None, (), "the launch is empty")
+        key = SizeClass.of(launch.offset, launch.size), launch.layout
+        if reason := self._reason(launch) or self._unrehearsable:
+            self._publish(key, reason)
+            return self._untuned(key, reason)
+        if not launch.can_wait:
+            raise ArgumentError(
+                f"{self._subject.name}: tune has to wait. Complete all user events first."
+            )
+        workload = self._workload(launch, key)
+        search(workload, launch)
+        background.writes.run_all()
+        with self._subject.lock:
+            return workload.tuning()
+
+    def tune_over(self, space: "Space") -> None:
+        if self._unrehearsable:
+            raise ArgumentError(
+                f"{self._subject.name} cannot run on scratch copies, as {self._unrehearsable}."
+            )
+        with self._subject.lock:
+            self._subject.timings.revoke()
+            self._space, self._watch = space, None
+            self._workloads.clear()
+
+    def tunings(self) -> list[Tuning]:
+        with self._subject.lock:
+            self._subject.timings.deliver()
+            return [report() for report in self._reports.values()]
+
+    @property
+    def _unrehearsable(self) -> str:
+        facts = self._subject.facts
+        may_print = not facts.understood and "printf" in self._subject.text
+        escapes = ("calls printf",) if may_print else facts.escapes
+        return f"it {', '.join(escapes)}" if escapes else ""
+
+    def _reason(self, launch: Launch) -> str:
+        """Why this launch is not tuned, if it is not."""
+        subject = self._subject
+        if self._obstacle:
+            return self._obstacle
+        freedom, why = freedom_of(subject.facts, subject.target)
+        if freedom is Freedom.NONE and not self._space:
+            return why
+        if launch.has_local:
+            return "it is launched with local="
+        try:
+            subject.as_written(launch.layout)
+        except (RefusalError, CompileError) as error:
+            return f"it cannot be given a view at an odd offset: {error}"
+        return ""
+
+    def _untuned(self, key: _Key, reason: str) -> Tuning:
+        return Tuning(self._subject.name, str(key[0]), str(Setting()), None, (), reason)
+
+    def _report(self, key: _Key, reason: str) -> Tuning:
+        workload = None if reason else self._workloads.get(key)
+        return workload.tuning() if workload else self._untuned(key, reason or _TOO_SHORT)
+
+    def _publish(self, key: _Key, reason: str = "") -> None:
+        if (report := self._reports.get((key, reason))) is None:
+            with self._subject.lock:
+                if len(self._reports) >= _WORKLOADS_KEPT:
+                    del self._reports[oldest := next(iter(self._reports))]
+                    self._workloads.pop(oldest[0], None)
+                report = self._reports[key, reason] = partial(self._report, key, reason)
+        self._subject.publish(report)
+
+    def _name(self, key: _Key) -> str:
+        subject, space = self._subject, self._space
+        size_class, layout = key
+        parts = [size_class, space and (space.settings, space.tolerance)]
+        parts += [layout] * (layout != Layout())
+        return name_of(subject.text, subject.options, subject.info, subject.name, *parts)
+
+    def _is_stored(self, key: _Key) -> bool:
+        if key in self._unstored:
+            return False
+        self._unstored.add(key)
+        return TuningCache(self._subject.config.cache_dir).has(self._name(key))
+
+    def _workload(self, launch: Launch, key: _Key) -> "Workload":
+        self._watch = None
+        self._publish(key)
+        if (workload := self._workloads.get(key)) is not None:
+            return workload
+        from focl.tuning.search_spaces import Automatic, Declared, SearchSpace
+        from focl.tuning.workload import Workload
+
+        subject = self._subject
+        with self._starting:
+            if (workload := self._workloads.get(key)) is None:
+                space: SearchSpace = (
+                    Declared(subject, launch.layout, self._space)
+                    if self._space
+                    else Automatic(subject, launch, self._first_plans)
+                )
+                workload = self._workloads[key] = Workload(
+                    subject, launch, space, self._name(key), self._budgets
+                )
+            return workload
