@@ -223,11 +223,11 @@ def test_printf_happens_once_for_each_call(script):
         dev = focl.device()
         source = 'kernel void say(int n) { if (!get_global_id(0)) printf("%d ", n); }'
         say = dev.compile(source).say
-        say[1009].tune(-1)
+        assert say[1009].tune(-1).reason == "it calls printf"
         for n in range(400):
             say[1009](n)
         dev.sync()
-        assert len({trial.setting for trial in say.tunings[0].history}) > 1
+        assert len({trial.setting for trial in say.tunings[-1].history}) > 1
         """,
         FOCL_TUNE="1",
         FOCL_THRESHOLDS="warm_up_seconds=0,launch_bound=0,budget=1e9,sample_every=4",

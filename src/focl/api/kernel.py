@@ -13,6 +13,7 @@ from focl.runtime.launch import geometry, launcher
 from focl.runtime.launch.bound import BoundLaunch, Call, LaunchStrategy
 from focl.runtime.launch.kernel import CompiledKernel
 from focl.runtime.launch.launcher import Launcher
+from focl.runtime.launch.plan import Plan
 from focl.runtime.launch.tunable import TunableCall, TunableKernel
 from focl.tuning.budget import Budget
 from focl.tuning.tuner import Tuner
@@ -27,8 +28,13 @@ class Kernel:
     """Launch it as `kernel[size](*arguments)`."""
 
     def __init__(
-        self, compiled: CompiledKernel, budgets: MutableSet[Budget], device: object
+        self,
+        compiled: CompiledKernel,
+        ordinary: Callable[[], CompiledKernel],
+        budgets: MutableSet[Budget],
+        device: object,
     ) -> None:
+        """`ordinary` makes the kernel as it is outside debug mode."""
         self.name = compiled.name
         self.compiled = compiled
         self._device = device  # Keeps the default queue from being given away.
@@ -39,7 +45,8 @@ class Kernel:
         if is_debugged:
             from focl.checking.debugging import Debugged  # Most programs never need it loaded.
 
-            self._strategy = Debugged(compiled, self._strategy)
+            plan_for = functools.partial(_untuned_plan, tuner, subject)
+            self._strategy = Debugged(compiled, ordinary, plan_for, self._strategy)
         self._launcher_for = launcher.generate(compiled)
         self._launchers: dict[Any, Launcher] = {}
         self._cached_range = functools.lru_cache(_SIZES_KEPT)(self._bind_range)
@@ -122,3 +129,8 @@ class Kernel:
 
 def _tuned(tuner: Tuner, subject: TunableKernel, call: Call) -> None:
     tuner.launch(TunableCall(subject, call))
+
+
+def _untuned_plan(tuner: Tuner, subject: TunableKernel, call: Call) -> Plan:
+    launch = TunableCall(subject, call)
+    return launch.written_plan(*tuner.untuned_geometry(launch))

@@ -19,6 +19,8 @@ from focl.tuning.budget import Budget
 from focl.tuning.store import Choice, Entry, TuningCache, Winner, name_of
 from focl.tuning.threshold import HostPath, find_threshold
 
+_Maker = Callable[[str, CommandQueue], CompiledKernel]
+
 
 class UnknownKernelError(ArgumentError, AttributeError, KeyError):
     __str__ = ArgumentError.__str__  # KeyError would put the message in quotes.
@@ -33,13 +35,13 @@ class Program:
         self._kernels: dict[str, Kernel] = {}
         self._budgets: weakref.WeakSet[Budget] = weakref.WeakSet()
         self._lock = threading.RLock()
-        self._make: Callable[[str, CommandQueue], CompiledKernel] = functools.partial(
-            CompiledKernel, compiled
-        )
+        self._make: _Maker = functools.partial(CompiledKernel, compiled)
+        self._make_ordinary = self._make
         if compiled.config.debug or compiled.known.checks_assertions:
             from focl.checking.checks import Checker  # Most programs never need it loaded.
 
-            self._make = Checker(compiled).kernel
+            checker = Checker(compiled)
+            self._make, self._make_ordinary = checker.kernel, checker.ordinary
         # A kernel may well be called `save`. Then the method is `focl.Program.save(prog, ...)`.
         for name in self:
             if name in ("dtype", "dump", "save", "tune_threshold"):
@@ -89,11 +91,8 @@ class Program:
         cache = TuningCache(compiled.config.cache_dir)
         key = name_of(compiled.source.text, compiled.options.options, info, name, candidates)
         entry = cache.get(key)
-        if (
-            not entry
-            or entry.build_key != compiled.key
-            or (value := entry.winner.choice.value) is None
-        ):
+        value = entry.winner.choice.value if entry and entry.build_key == compiled.key else None
+        if value is None:
             value = find_threshold(below, above, candidates, compiled.context.sync)
             subject = (name, info.name, f"{candidates[0]}-{candidates[-1]}", f"{name}={value}")
             cache.put(
@@ -108,8 +107,10 @@ class Program:
             raise UnknownKernelError(f"The program has no kernel {name!r}. It has: {known}.")
         with self._lock:
             if name not in self._kernels:
-                compiled = self._make(name, self._device.default_queue)
-                self._kernels[name] = Kernel(compiled, self._budgets, self._device)
+                queue = self._device.default_queue
+                ordinary = functools.partial(self._make_ordinary, name, queue)
+                compiled = self._make(name, queue)
+                self._kernels[name] = Kernel(compiled, ordinary, self._budgets, self._device)
             return self._kernels[name]
 
     def __getattr__(self, name: str) -> Kernel:

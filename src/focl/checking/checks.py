@@ -22,12 +22,17 @@ class Checker:
         self._failures = Failures(program.context, program.source)
 
     def kernel(self, name: str, default_queue: CommandQueue) -> CompiledKernel:
-        program = self._program
-        if program.config.debug:
+        if self._program.config.debug:
             try:
-                return CompiledKernel(program, name, default_queue, self._checks(name, debug=True))
+                checks = self._checks(name, debug=True)
+                return CompiledKernel(self._program, name, default_queue, checks)
             except (RefusalError, CompileError) as error:
                 _log.warning("%s has guard zones but no bounds checks. %s", name, _why(error))
+        return self.ordinary(name, default_queue)
+
+    def ordinary(self, name: str, default_queue: CommandQueue) -> CompiledKernel:
+        """The kernel as it is outside debug mode."""
+        program = self._program
         if not program.known.checks_assertions:
             return CompiledKernel(program, name, default_queue)
         try:

@@ -2,15 +2,19 @@
 
 import logging
 import sys
+from collections.abc import Callable
+from contextlib import suppress
 
 from focl.checking.failures import find_caller, launched_from
 from focl.checking.guard_zones import GuardZones
-from focl.errors import ArgumentError, KernelError
+from focl.errors import ArgumentError, KernelError, OutOfMemoryError
 from focl.profiling.records import Command, Timing
 from focl.profiling.tables import format_shape
 from focl.runtime.context import DeviceContext
-from focl.runtime.launch.bound import Call, LaunchStrategy
+from focl.runtime.launch.bound import BoundLaunch, Call, LaunchStrategy
 from focl.runtime.launch.kernel import CompiledKernel
+from focl.runtime.launch.plan import Plan
+from focl.runtime.launch.rehearsal import copy_of
 
 _log = logging.getLogger("focl.commands")
 
@@ -31,13 +35,27 @@ class UnreadAxisError(KernelError, ArgumentError):
 
 
 class Debugged:
-    """Waits for each launch, so that it raises its own failure."""
+    """Waits for each launch, so that it raises its own failure.
 
-    def __init__(self, kernel: CompiledKernel, strategy: LaunchStrategy) -> None:
+    Checks can change how a compiler rounds. Where they might, they run on copies of the arrays,
+    and the `ordinary` kernel computes the results.
+    """
+
+    def __init__(
+        self,
+        kernel: CompiledKernel,
+        ordinary: Callable[[], CompiledKernel],
+        plan_for: Callable[[Call], Plan],
+        strategy: LaunchStrategy,
+    ) -> None:
         self._kernel = kernel
+        self._plan_for = plan_for
         self._strategy = strategy
         self._suspects = kernel.plain.interface.legend.unchecked
         self._needs_zones = bool(self._suspects) or not kernel.checks.reports_bounds
+        facts = kernel.facts
+        rehearses = (facts.sites or facts.relaxed) and not (facts.escapes or self._needs_zones)
+        self._ordinary = ordinary() if rehearses else None
 
     def __call__(self, call: Call) -> None:
         self._check_axes(call)
@@ -45,6 +63,9 @@ class Debugged:
         if queue.scheduler.gated:  # A wait could hang, so a failure is left to the user's next one.
             self._launch(call)
             return
+        if self._ordinary and self._passes_on_copies(call):
+            bound = BoundLaunch(self._ordinary, call.bound.offset, call.bound.size, self._strategy)
+            call = bound.checked(queue, call.values, call.spelling)
         zones = GuardZones(call) if self._needs_zones else None
         self._launch(zones.call if zones else call)
         if zones:
@@ -53,6 +74,12 @@ class Debugged:
         queue.conclude()
         if zones and (breach := zones.breach()):
             raise self._stray_write(breach)
+
+    def _passes_on_copies(self, call: Call) -> bool:
+        with suppress(OutOfMemoryError), copy_of(call) as copies:
+            copies.run(self._plan_for(call))
+            return copies.report() is not None
+        return False
 
     def _launch(self, call: Call) -> None:
         self._strategy(call)

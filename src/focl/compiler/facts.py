@@ -16,7 +16,7 @@ class KernelFacts(msgspec.Struct, frozen=True, kw_only=True):
     escapes: tuple[str, ...] = ()
     """Why a launch on copies of its arrays could have effects elsewhere."""
     relaxed: tuple[str, ...] = ()
-    """Why the compiler may change its floating-point results in ways that no test would show."""
+    """Why the compiler may change its results in ways that no test would show."""
     collective: bool = True
     """It has calls that all items of a group must reach."""
     reads_range: bool = True

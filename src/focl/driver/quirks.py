@@ -44,13 +44,16 @@ class Quirks(NamedTuple):
     """One queue may write a buffer while another uses other bytes of it through a sub-buffer."""
     exact_arithmetic: bool = False
     """The compiler divides exactly, and fuses a product and a sum only within one expression."""
+    sound_loops: bool = True
+    """Vectorising a loop across work-items keeps its results."""
 
 
 # The first row whose platform, vendor and type are all part of the device's applies.
 _TABLE = {
     (NVIDIA, "", ""): Quirks(offset_bits=31, concurrent_views=True),
     (POCL, "", "cpu"): Quirks(concurrent_views=True, exact_arithmetic=True),
-    ("Intel", "", "cpu"): Quirks(concurrent_views=True, exact_arithmetic=True),
+    # It reorders the sums of a loop with an unrolling hint, and can mix up the lanes of a counter.
+    ("Intel", "", "cpu"): Quirks(concurrent_views=True, exact_arithmetic=True, sound_loops=False),
     ("Intel", "", "gpu"): Quirks(offset_bits=32, range_bits=32, holds_commands=True),
     # Apple silicon counts Mach ticks, at 24 MHz.
     ("Apple", "Apple", ""): Quirks(fills=False, tick=125 / 3),

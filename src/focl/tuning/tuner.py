@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from focl import background
 from focl.compiler.interface import RefusalError
 from focl.errors import ArgumentError, CompileError
-from focl.ndrange import Layout
+from focl.ndrange import Layout, Shape
 from focl.profiling.capture import Tuning
 from focl.tuning.budget import Budget
 from focl.tuning.first_plans import FirstPlans
@@ -52,7 +52,7 @@ class Tuner:
         key = SizeClass.of(launch.offset, launch.size), launch.layout
         if reason := self._reason(launch):
             self._publish(key, reason)
-            self.launch_untuned(launch)
+            launch.enqueue_as_written(*self.untuned_geometry(launch))
             return
         watch = self._watch if self._watch and not self._is_stored(key) else None
         if watch and watch.launch(launch, self._first_plans.plan(launch)):
@@ -60,13 +60,12 @@ class Tuner:
         else:
             self._workload(launch, key).launch(launch)
 
-    def launch_untuned(self, launch: Launch) -> None:
+    def untuned_geometry(self, launch: Launch) -> tuple[Shape | None, Shape | None]:
         """Launches without `local=` get a space's first setting even so, as they rely on it."""
-        if self._space and not launch.has_local:
-            first = self._space.first()
-            launch.enqueue_as_written(self._space.launch_size(launch.size, first), first.local)
-        else:
-            launch.enqueue_as_written()
+        if not self._space or launch.has_local:
+            return None, None
+        first = self._space.first()
+        return self._space.launch_size(launch.size, first), first.local
 
     def tune(self, launch: Launch) -> Tuning:
         from focl.tuning.search import search

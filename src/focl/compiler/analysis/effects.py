@@ -64,7 +64,7 @@ def examine(kernel: Kernel, options: Sequence[str], *, exact_arithmetic: bool) -
         depends_on_shape=bool(relaxed) or rounding.depends_on_shape,
         uneven_axes=frozenset(rounding.uneven_axes()),
         private_bytes=sum(_private_bytes(each) for each in variables),
-        loops=any(node.op in LOOPS for node in nodes),
+        loops=any(node.op in (*LOOPS, Op.GOTO) for node in nodes),
         interleaves=can_interleave(function),
         rows=not observes and any(row_loops(kernel, pointers)),
     )

@@ -86,9 +86,7 @@ class Expressions:
                 return self._size(tree, type)
             case "StmtExpr":
                 return Node(Op.STATEMENTS, type, (self._block(tree.children[0]),))
-        raise self._scope.refusal(
-            kind.lower().replace("_", " ").replace("asm stmt", "inline assembly"), cursor
-        )
+        raise self._scope.refusal(kind.lower().replace("_", " "), cursor)
 
     def _all(self, tree: Tree) -> tuple[Node, ...]:
         return tuple([self.convert(each) for each in tree.operands])

@@ -62,6 +62,8 @@ class Statements:
                 yield from self._labelled(tree)
             case "GOTO_STMT":
                 yield Node(Op.GOTO, value=tree.children[0].cursor.spelling)
+            case "ASM_STMT":
+                raise self._program.refusal("inline assembly", tree.cursor)
             case "NULL_STMT":
                 pass
             case kind if kind in _JUMPS:
@@ -95,5 +97,4 @@ class Statements:
 
 def initialiser_of(declaration: Tree) -> Tree | None:
     """The other expressions in a declaration are the sizes of arrays, and operands of `typeof`."""
-
     return declaration.operands[-1] if libclang.is_initialised(declaration.cursor) else None

@@ -24,6 +24,8 @@ PATH = Variable("focl_path", ULONG)
 STOPPED = ir.member(ir.dereference(STATE.node), "stopped", INT)
 # Enough for any loop that was going to end, while an item has to keep up with its group.
 _FUEL = 1 << 20
+# Bounds checks can crash the vectoriser of Intel's CPU runtime, which this hint turns off.
+_UNVECTORISED = "vec_type_hint(float4)"
 
 
 class Report(Pass, frozen=True):
@@ -41,15 +43,12 @@ class Report(Pass, frozen=True):
         function, callers = _with_paths(kernel.function)
         if self.late:
             function = _publishing(function)
+        if self.late and not collective:
+            function = replace(function, attributes=(*function.attributes, _UNVECTORISED))
         failed = ir.builtin("focl_has_failed", INT, STATE.node)
+        fields = (record.node, launch.node, ir.literal(int(not self.lenient)), fuel)
         entry = [
-            _ITEM.declared(
-                Node(
-                    Op.LIST,
-                    _ITEM.type,
-                    (record.node, launch.node, ir.literal(int(not self.lenient)), fuel),
-                )
-            ),
+            _ITEM.declared(Node(Op.LIST, _ITEM.type, fields)),
             STATE.declared(ir.address(_ITEM.node)),
             PATH.declared(ir.literal(0)),
             # The record can change while a group starts, so its items could not agree to leave.

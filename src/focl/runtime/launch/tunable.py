@@ -16,6 +16,7 @@ from focl.runtime.launch import as_written, geometry
 from focl.runtime.launch.bound import BoundLaunch, Call
 from focl.runtime.launch.instance import Fixed, KernelInstance
 from focl.runtime.launch.kernel import Checks, CompiledKernel
+from focl.runtime.launch.parameters import Number
 from focl.runtime.launch.plan import Plan, guard_for
 from focl.runtime.queues.command_queue import CommandQueue
 from focl.runtime.queues.scheduler import deadline_after
@@ -36,11 +37,10 @@ class TunableKernel:
         self.build_key = program.key
         self.timings = context.timings
         self.queues: weakref.WeakSet[CommandQueue] = weakref.WeakSet()
-        slots = {place: each.slot for place, each in enumerate(kernel.parameters)}
         self.integers = [
-            i
-            for i, slot in slots.items()
-            if slot.declaration.space == "private" and slot.ctype.dtype.kind in "iu"
+            place
+            for place, each in enumerate(kernel.parameters)
+            if isinstance(each, Number) and each.slot.ctype.dtype.kind in "iu"
         ]
         self.arrays = list(kernel.memory_parameters)
         self.guard_for = functools.lru_cache(16)(functools.partial(guard_for, kernel))
@@ -139,7 +139,7 @@ class TunableCall:
         as_written.launch(self._resized(size, local))
 
     def _resized(self, size: Shape | None, local: Shape | None) -> Call:
-        call, kernel = self._call, self._owner.kernel
+        call, kernel = self._call, self._call.bound.kernel
         if size is None:
             return call
         if size != self.size:
@@ -163,11 +163,8 @@ class TunableCall:
         queue, context = self._call.queue, self._owner.kernel.context
         others = [each for each in self._owner.queues if each is not queue]
         # A user event, perhaps one of PyOpenCL's, could turn a needless wait into a hang.
-        if (
-            not context.target.is_cpu
-            or context.gated
-            or any(each.shared for each in (queue, *others))
-        ):
+        may_hang = context.gated or any(each.shared for each in (queue, *others))
+        if may_hang or not context.target.is_cpu:
             others = []
         with context.lock:
             if others:

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import re
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from time import perf_counter
 from typing import NamedTuple
 
@@ -112,11 +112,9 @@ class CompiledProgram:
 
     def _check_doubles(self) -> None:
         info = self.context.info
-        if (
-            not info.doubles
-            and "double" in self.source.text
-            and self._reader.parse(self.source).uses_doubles
-        ):
+        if info.doubles or "double" not in self.source.text:
+            return
+        if self._reader.parse(self.source).uses_doubles:
             raise CompileError(
                 f"{self.source.name} uses double, which {info.name} lacks (no cl_khr_fp64). Use "
                 'float, or pick a device from focl.devices(extensions=["cl_khr_fp64"]).'
@@ -167,8 +165,14 @@ class CompiledProgram:
     def _examine(self, name: str) -> KernelFacts:
         from focl.compiler import pipeline
 
-        unit, exact = self._reader.parse(self.source), self.context.info.quirks.exact_arithmetic
-        return pipeline.facts_of(unit, name, self._all_options, self.uneven_groups, exact)
+        unit, quirks = self._reader.parse(self.source), self.context.info.quirks
+        facts = pipeline.facts_of(
+            unit, name, self._all_options, self.uneven_groups, quirks.exact_arithmetic
+        )
+        if facts.loops and not quirks.sound_loops:
+            relaxed = (*facts.relaxed, "has a loop that this driver may vectorise wrongly")
+            return msgspec.structs.replace(facts, relaxed=relaxed, depends_on_shape=True)
+        return facts
 
     @property
     def _all_options(self) -> list[str]:
@@ -186,15 +190,13 @@ class CompiledProgram:
         """Of all kernels at once, because each type that needs measuring costs a build."""
         declared = {name: self.build.declarations(name) for name in names}
         types = self.types([element_of(each) for kernel in declared.values() for each in kernel])
-        return {
-            name: [
-                Slot(
-                    each, types[element_of(each)], _is_written(self.known.facts[name], index, each)
-                )
-                for index, each in enumerate(declarations)
-            ]
-            for name, declarations in declared.items()
-        }
+
+        def slots(name: str) -> Iterator[Slot]:
+            for index, each in enumerate(declared[name]):
+                is_written = _is_written(self.known.facts[name], index, each)
+                yield Slot(each, types[element_of(each)], is_written)
+
+        return {name: [*slots(name)] for name in names}
 
     def types(self, names: Sequence[str]) -> dict[str, CType]:
         slots = (slot for each in self.known.signatures.values() for slot in each)
@@ -251,9 +253,8 @@ class CompiledProgram:
 
         def keep(with_binary: bool) -> None:
             if not entry.binary:
-                entry.store(
-                    derivation, build, is_dear=self.context.info.is_pocl and not with_binary
-                )
+                is_dear = self.context.info.is_pocl and not with_binary
+                entry.store(derivation, build, is_dear=is_dear)
 
         return Derived(build, derivation.interface, keep)
 

@@ -24,6 +24,7 @@ _MACROS = """
 #define FOCL_EXPANDED(text) FOCL_QUOTE(text)
 __constant char focl_macros[] = {};
 """
+_COPY = "for (uint i = 0; i < sizeof focl_macros && i < {}; i++) focl_out[i] = focl_macros[i];"
 _ONE_MACRO = '\n#ifdef {0}\nFOCL_EXPANDED(({0}))\n#endif\n"\\n"'
 
 
@@ -36,7 +37,7 @@ class Prober:
         """What each name expands to before any of the user's text, or None if it is no macro."""
         room = _LONGEST_MACRO * len(names)
         text = _MACROS.format("".join(map(_ONE_MACRO.format, names)))
-        copy = f"for (uint i = 0; i < sizeof focl_macros && i < {room}; i++) focl_out[i] = focl_macros[i];"
+        copy = _COPY.format(room)
         lines = self._run(text, copy, room).astype(np.uint8).tobytes().split(b"\n")
         return {
             name: as_written(line[1:-1]) if line else None
@@ -67,7 +68,7 @@ class Prober:
         text += f"\n__kernel void focl_probe(__global uint *focl_out) {{\n{body}}}\n"
         require_linker(self._driver.info)
         kernel = Build(self._driver, text, self._options).kernel("focl_probe")
-        answers = np.empty(count, np.uint32)
+        answers = np.empty(max(count, 1), np.uint32)
         buffer, one = self._driver.allocate(answers.nbytes), native.sizes((1, 1, 1))
         kernel.set_checked(0, native.handle_bytes(buffer.int_ptr))
         for step in (steps.Launch(kernel.handle, one, one), steps.Read(buffer.int_ptr, 0, answers)):
