@@ -161,7 +161,7 @@ class Contest:
 
     def _check(self):
         """One launch each, from the same data."""
-        written = [place for place, writes in self.kernel.accesses if writes]
+        written = [place for place, writes in self.kernel.compiled.accesses if writes]
         for place in written:
             self.args[place].write(self.host[place])
         self.launch()
@@ -187,8 +187,9 @@ def _case(name):
 
 
 def _unseen(case):
-    """Variants leave other kernels out, so the novelty must be something that they keep."""
-    return f"{case.source}\nconstant int unseen_{uuid.uuid4().hex} = 1;\n"
+    """A variant has only what its kernel needs, so the novelty goes into the kernel."""
+    head, start, body = case.source.partition(f"void {case.name}(")
+    return head + start + body.replace("{", f"{{ int unseen_{uuid.uuid4().hex};", 1)
 
 
 def _against_kernel_tuner(dev, draw):

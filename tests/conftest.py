@@ -43,7 +43,7 @@ def python(tmp_path):
         result = subprocess.run(
             [sys.executable, *map(str, arguments)],
             cwd=tmp_path, env=os.environ | environment, timeout=timeout,
-            capture_output=True, text=True,
+            capture_output=True, text=True, errors="replace",
         )  # fmt: skip
         assert not check or result.returncode == 0, result.stdout + result.stderr
         return result

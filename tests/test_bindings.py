@@ -72,3 +72,11 @@ def test_a_file_of_the_users_is_not_overwritten(bindings, command):
     bindings.write_text("print('mine')\n")
     assert "not written by this command" in command("bindings", *ARGUMENTS, check=False).stderr
     assert bindings.read_text() == "print('mine')\n"
+
+
+def test_a_callers_options_outrank_the_generated_ones_and_drop_none(dev, bindings, tmp_path):
+    module = runpy.run_path(str(bindings))
+    options = {"options": "-DSCALE=20", "include_dirs": [tmp_path], "sizes": {"OTHER": 1}}
+    kernels, particles = module["Kernels"](dev, **options), dev.zeros(1, module["Particle"])
+    kernels.move[1](particles, dt=0.5, lambda_=2, wind=(0, 1))
+    assert particles[0]["x"] == 81

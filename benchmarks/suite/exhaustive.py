@@ -4,14 +4,16 @@ import itertools
 import math
 from functools import partial
 
-from focl.runtime.autotune.families import Automatic
-from focl.runtime.autotune.workshop import Workshop
-from focl.runtime.launch.site import Site
-
 from focl.errors import Error
+from focl.runtime.launch import launcher
+from focl.runtime.launch.bound import BoundLaunch
+from focl.runtime.launch.tunable import TunableCall
 from focl.tuning.budget import Budget
 from focl.tuning.candidates import WINDOWS
+from focl.tuning.first_plans import FirstPlans
+from focl.tuning.search_spaces import Automatic
 from focl.tuning.setting import Setting, Variant
+from focl.tuning.variants import VariantCache
 
 FINALISTS = 8
 
@@ -21,22 +23,25 @@ def best_of_all(kernel, size, args):
 
     Results are not compared, so the yardstick may use variants that the tuner has to refuse.
     """
-    call = Site(kernel, (0,) * len(size), size).call_for(args, None, {})
-    family = Automatic(kernel, size)
-    workshop = Workshop(
-        kernel, family, family.observe(call), Budget(kernel.module.config.thresholds)
-    )
-    on_cpu = kernel.context.target.is_cpu
-    settings = _on_cpu(len(size)) if on_cpu else _on_gpu(len(size), family.levers)
-    plans = {
-        setting: workshop.plan(call, setting)
-        for setting in [Setting(), *settings]
-        if family.allows(setting) and workshop.build(setting)
-    }
-    first = {setting: _seconds(call, plan, runs=1) for setting, plan in plans.items()}
+    subject = kernel._subject
+    bound = BoundLaunch(kernel.compiled, (0,) * len(size), size, kernel._strategy)
+    launch = TunableCall(subject, launcher.call_for(bound, args, None, {}))
+    space = Automatic(subject, launch, FirstPlans(subject))
+    known = space.observe(launch)
+    variants = VariantCache(subject, space, launch.layout, known, Budget(subject.config.thresholds))
+    settings = _on_cpu(len(size)) if subject.target.is_cpu else _on_gpu(len(size), space.levers)
+    plans = {}
+    for setting in [Setting(), *settings]:
+        if space.allows(setting, known):
+            variants.trust(setting)
+            variants.build(setting)
+            if plan := variants.plan(launch, setting):
+                plans[setting] = plan
+    seconds = partial(_seconds, launch, subject.timings)
+    first = {setting: seconds(plan, runs=1) for setting, plan in plans.items()}
     finalists = sorted(first, key=first.get)[:FINALISTS]
-    best = min(finalists, key=lambda setting: _seconds(call, plans[setting], runs=10))
-    return best, partial(call.submit, plans[best]), len(plans)
+    best = min(finalists, key=lambda setting: seconds(plans[setting], runs=10))
+    return best, partial(launch.enqueue, plans[best]), len(plans)
 
 
 def _powers(axes, least, most, step=2):
@@ -55,12 +60,12 @@ def _on_gpu(axes, levers):
     residents = [0]
     if axes == 1 and levers.loops:
         residents = [0, 1, 2, 4]
-        variants |= {variant._replace(unrolled=True) for variant in variants}
+        variants |= {variant.but(unrolled=True) for variant in variants}
         windows = (0, *WINDOWS) if levers.rows else (0,)
         variants |= {Variant(items, window=w) for items in _powers(1, 1, 8) for w in windows}
-        variants |= {each._replace(strided=True) for each in variants if each.items[0] <= 2}
+        variants |= {each.but(strided=True) for each in variants if each.items[0] <= 2}
     if levers.registers and levers.loops:
-        variants |= {variant._replace(roomy=True) for variant in variants}
+        variants |= {variant.but(roomy=True) for variant in variants}
     groups = [shape for shape in _powers(axes, 32, 1024 // axes) if shape[0] >= 8]
     return itertools.starmap(Setting, itertools.product(groups, variants, residents))
 
@@ -72,12 +77,13 @@ def _on_cpu(axes):
         yield from (Setting(block, variant) for block in blocks)
 
 
-def _seconds(call, plan, runs):
+def _seconds(launch, source, plan, runs):
     timings = []
     try:
         for _ in range(runs):
-            call.rehearse(plan, call.values, timings.append)
+            launch.enqueue(plan, 0, timings.append)
     except Error:
         return math.inf
-    call.stream.scheduler.device.sync()
+    launch.wait()
+    source.deliver()
     return min(timing.end - timing.start for timing in timings)

@@ -166,3 +166,67 @@ def test_the_environment_switches_it_on_and_a_summary_prints_at_exit(script):
     assert "script.py:6" in summary
     assert "stamp" in summary
     assert "peak" in summary.lower()
+
+
+def test_an_axis_that_the_kernel_never_reads_is_reported(debug_dev, prog):
+    y = debug_dev.zeros(4, "int32")
+    with pytest.raises(focl.KernelError, match=r"never reads axis 1.*local="):
+        prog.blur[4, 256](y)
+    prog.blur[4, 1](y)
+    assert y.numpy().all()
+
+
+def test_checks_leave_the_rounding_alone_and_still_fail(debug_dev):
+    text = "kernel void k(global float *y) { y[get_global_id(0)] = sin(y[get_global_id(0)]); }"
+    host = np.random.default_rng(0).random(4096, "float32")
+    plain, checked = debug_dev.array(host), debug_dev.array(host)
+    debug_dev.compile(text, debug=False).k[4096](plain, local=64)
+    kernel = debug_dev.compile(text, debug=True).k
+    kernel[4096](checked, local=64)
+    assert (plain.numpy() == checked.numpy()).all()
+    with pytest.raises(focl.KernelError, match="index 4096"):
+        kernel[4097](checked)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "int j = 0; again: y[j] += 1; if (++j < 4) goto again;",
+        "global int *p = y, *q = z; for (int j = 0; j < 3; j++) { swap(&p, &q); p[j] += q[3] + 1; }",
+        "global int *p = y, *q = z, *t = p; p = q; q = t; p[7] = q[3] + 1;",
+        "local int s[4]; if (get_group_id(0)) return; s[get_local_id(0)] = 1;"
+        " barrier(CLK_LOCAL_MEM_FENCE); y[get_local_id(0)] = s[3 - get_local_id(0)];",
+    ],
+)
+def test_checks_follow_jumps_swaps_and_early_returns(debug_dev, body):
+    text = f"""static inline void swap(global int **a, global int **b) {{
+        global int *t = *a; *a = *b; *b = t; }}
+    kernel void k(global int *y, global int *z) {{ {body} }}"""
+    size, outcomes = (8 if "barrier" in body else 1), []
+    for debug in (False, True):
+        y, z = debug_dev.zeros(4, "int32"), debug_dev.zeros(8, "int32")
+        debug_dev.compile(text, debug=debug).k[size](y, z, local=min(size, 4))
+        outcomes.append([*y.numpy(), *z.numpy()])
+    assert outcomes[0] == outcomes[1] and any(outcomes[0])
+
+
+def test_an_inline_helper_is_checked(debug_dev):
+    text = """inline void put(global int *y, int i) { y[i] = 1; }
+    kernel void k(global int *y) { put(y, get_global_id(0)); }"""
+    with pytest.raises(focl.KernelError, match=r"index 4 is out of bounds.*\n  in put"):
+        debug_dev.compile(text, debug=True).k[5](debug_dev.zeros(4, "int32"))
+
+
+def test_a_whole_sub_group_reaches_its_collective(debug_dev, on_cpu):
+    if "cl_intel_subgroups" not in debug_dev.info.extensions:
+        pytest.skip("the device has no sub-groups")
+    text = """kernel void k(global const int *x, global int *y) {
+        int i = get_global_id(0); assert(x[i]); y[i] = sub_group_reduce_max(x[i]); }"""
+    for debug in (False, True):
+        kernel, y = debug_dev.compile(text, debug=debug).k, debug_dev.zeros(32, "int32")
+        kernel[32](x := debug_dev.full(32, 3, "int32"), y, local=32)
+        assert (y.numpy() == 3).all()
+        x[5] = 0
+        with pytest.raises(focl.KernelError, match=r"\(5,\)"):
+            kernel[32](x, y, local=32)
+            y.numpy()

@@ -82,3 +82,9 @@ def test_each_rank_gets_its_own_device(two_ranks, dev, monkeypatch):
     monkeypatch.setenv("POCL_DEVICES", " ".join([dev.name.partition("-")[0]] * 2))
     printed = two_ranks("-c", WHICH_DEVICE)
     assert sorted(printed.split(";")) == ["", "0 False", "1 False"]
+
+
+def test_cray_pals_tells_the_ranks(monkeypatch):
+    monkeypatch.setenv("PALS_RANKID", "5")
+    monkeypatch.setenv("PALS_LOCAL_RANKID", "1")
+    assert (mpi.rank(), mpi.local_rank()) == (5, 1)

@@ -11,6 +11,7 @@ ROW = 8
 """The elements of each array that belong to one item."""
 GROUP = 16
 
+# ruff: noqa: SIM905 (the forms read better without quotes)
 UNARY = """fabs({}) floor({}) rint({}) sqrt(fabs({})) rsqrt(fabs({})+1) sin({}) cos({}) tanh({})
     exp(-fabs({})) log(fabs({})+1) atan({}) cbrt({}) (-({})) SQUARE({}) halved({})""".split()
 SINGLE_ONLY = "native_sin({}) native_exp(-fabs({})) native_recip(fabs({})+1)".split()

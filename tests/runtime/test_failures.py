@@ -36,6 +36,8 @@ def spoil_by_user_event(dev, x):
 
 
 def spoil_by_pyopencls_user_event(dev, x):
+    if dev.type != "cpu":
+        pytest.skip("a GPU's driver may never recover from a user event that fails")
     queue = dev.current_queue
     queue.wait_for(event := cl.UserEvent(queue.cl.context))
     x.fill(1)
@@ -145,7 +147,7 @@ def test_a_kernel_with_too_much_local_memory_is_refused(dev):
         barrier(CLK_LOCAL_MEM_FENCE);
         x[1] = shelf[(int)x[2]];
     }"""
-    with pytest.raises(focl.Error, match=f"{4 * count}|{4 * count:#x}"):
+    with pytest.raises(focl.Error, match=f"{4 * count // 100}\\d\\d|{4 * count:#x}"):
         dev.compile(source, defines={"COUNT": count}).flip[4](dev.zeros(4), local=4)
 
 

@@ -76,9 +76,9 @@ def test_work_before_a_gate_is_not_held_up_by_it(dev, add, gate):
 def test_one_queue_asks_for_no_events(fresh, monkeypatch):
     monkeypatch.setenv("FOCL_TUNE", "0")
     add = fresh.compile(SOURCE).add[N]
+    x, y = ones(fresh), ones(fresh)
     with monkeypatch.context() as patch:
         patch.setattr("focl.driver.native.event_from", None)
-        x, y = ones(fresh), ones(fresh)
         for _ in range(200):
             add(x, y)
         y[1:].write(x[1:])

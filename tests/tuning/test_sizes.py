@@ -69,3 +69,17 @@ def test_a_bad_tuning_file_is_refused(tmp_path, text):
     (tmp_path / "bad.toml").write_text(text)
     with pytest.raises(ArgumentError):
         resolve(DECLARED, GPU, "a.cl", tmp_path / "bad.toml")
+
+
+@pytest.mark.parametrize("table", ["a.cl", '"a.cl"', "a", '"./a.cl"', '"A.CL"', r"'src\a.cl'"])
+def test_a_table_applies_however_it_spells_the_program(tmp_path, table):
+    (tmp_path / "src").mkdir()
+    (program := tmp_path / "src" / "a.cl").touch()
+    (tmp_path / "sizes.toml").write_text(f"[{table}]\nOWN = 9")
+    assert resolve(DECLARED, GPU, program, tmp_path / "sizes.toml")["OWN"] == 9
+
+
+def test_a_table_that_may_be_meant_for_the_program_is_refused(tmp_path):
+    (tmp_path / "sizes.toml").write_text('["elsewhere/a.cl"]\nOWN = 9')
+    with pytest.raises(ArgumentError, match=r'write \["a.cl"\]'):
+        resolve(DECLARED, GPU, tmp_path / "a.cl", tmp_path / "sizes.toml")

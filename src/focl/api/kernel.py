@@ -109,7 +109,7 @@ class Kernel:
 
     @property
     def tunings(self) -> list[Tuning]:
-        """For each class of sizes: the setting in use, its gain, its timed launches, and a reason."""
+        """For each class of sizes: the setting in use, its gain and history, and a reason."""
         return self._tuner.tunings()
 
     def save_history(self, path: StrPath) -> None:

@@ -36,7 +36,7 @@ class Program:
         self._budgets: weakref.WeakSet[Budget] = weakref.WeakSet()
         self._lock = threading.RLock()
         self._make: _Maker = functools.partial(CompiledKernel, compiled)
-        self._make_ordinary = self._make
+        self._make_ordinary: _Maker = self._make
         if compiled.config.debug or compiled.known.checks_assertions:
             from focl.checking.checks import Checker  # Most programs never need it loaded.
 

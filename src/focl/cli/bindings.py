@@ -22,8 +22,9 @@ from focl.units import MiB
 _LARGEST_MODULE = 16 * MiB
 # The names that the generated module uses itself.
 _RESERVED = {
-    "complex", "Any", "Axis", "Float", "Group", "Int", "Kernel", "Kernels", "Launch", "Path", "Protocol",
-    "TypeVar", "cast", "dict", "float", "focl", "int", "np", "program", "slice", "str", "tuple",
+    "Any", "Axis", "Float", "Group", "Int", "Kernel", "Kernels", "Launch", "Path", "Protocol",
+    "TypeVar", "cast", "complex", "dict", "float", "focl", "int", "np", "program", "slice", "str",
+    "tuple",
 }  # fmt: skip
 _COMMENT_ABOVE = (
     r"(?m)^((?:[ \t]*//.*\n)+|[ \t]*/\*(?:[^*]|\*(?!/))*\*/[ \t]*\n)[^;{{}}#/]*\b{}\s*\("

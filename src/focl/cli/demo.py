@@ -35,7 +35,7 @@ def demo(
     json: JsonOption = False,
 ) -> None:
     """Simulate heat in a plate, check it against NumPy, and show the profile."""
-    paths = [checked_destination(path, SUFFIXES) for path in output or ["trace.json"]]
+    paths = [checked_destination(path, SUFFIXES) for path in output or [Path("trace.json")]]
     dev = focl.device(device)
     if 4 * size**2 > dev.info.max_allocation:
         raise focl.ArgumentError(

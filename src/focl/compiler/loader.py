@@ -160,7 +160,7 @@ class _Loader:
         self._passed: dict[str, list[int]] = {}
 
     def source(self, name: str) -> Source:
-        """`#line` makes a driver's messages useless, so it stays only where the program can tell."""
+        """`#line` spoils a driver's messages, so it stays only where the program can tell."""
         is_visible = any("__LINE__" in line or "__FILE__" in line for line in self.lines)
         dropped = set(() if is_visible else self._numbering)
         kept = [place for place in range(len(self.lines)) if place not in dropped]

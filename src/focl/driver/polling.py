@@ -14,6 +14,7 @@ NEVER = math.inf
 SPIN_ON_CPU = 0.0003
 SPIN_ON_GPU = 0.02
 _LONGEST_NAP = 0.001
+_WITHOUT_SYSTEM_CALLS = 0.005
 
 _yield_core = getattr(os, "sched_yield", lambda: sleep(0))
 
@@ -24,8 +25,8 @@ def poll(event: native.EventHandle, deadline: float = NEVER, spin: float = SPIN_
     while not native.is_complete(event):
         if (now := perf_counter()) >= deadline:
             return False
-        if now - started < spin:
+        if (waited := now - started) >= spin:  # Oversleeping stays a small share of the wait.
+            sleep(min(waited / 32, _LONGEST_NAP))
+        elif waited >= spin * _WITHOUT_SYSTEM_CALLS:
             _yield_core()
-        else:  # Oversleeping stays a small share of the wait.
-            sleep(min((now - started) / 32, _LONGEST_NAP))
     return True

@@ -119,7 +119,7 @@ class Policy(Generic[S]):
         self._trials = {each: self._trial(each, rounds) for each, rounds in progress.evidence}
 
     def _trial(self, setting: S, evidence: Evidence = ()) -> Trial:
-        # The plain setting's trial gives the gain that is stored, so one slow launch must not end it.
+        # The plain setting's trial gives the stored gain, so one slow launch must not end it.
         return Trial(self._limits, evidence, self._limits.rounds if setting == self._plain else 1)
 
     def count(self, launches: int) -> None:

@@ -14,7 +14,7 @@ from focl.profiling.records import Resources, Timing
 
 Reader = Callable[[Timing], None]
 Plan: TypeAlias = Any
-"""An executable with its ranges and hidden arguments. It has a `command`, and a step for each range."""
+"""An executable with its ranges and hidden arguments. It has one of `steps` for each range."""
 
 
 class Executable(Protocol):

@@ -74,7 +74,7 @@ class Automatic:
         self.plain_plan = first_plans.plan
         rewrite = freedom_of(facts, subject.target)[0] is Freedom.REWRITE
         has_own_limit = any(option.startswith(_REGISTERS) for option in subject.options)
-        levers = Levers(
+        self.levers = levers = Levers(
             split=facts.splittable,
             rewrite=rewrite,
             interleave=rewrite and facts.interleaves,

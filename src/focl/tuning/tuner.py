@@ -143,7 +143,7 @@ class Tuner:
     def _name(self, key: _Key) -> str:
         subject, space = self._subject, self._space
         size_class, layout = key
-        parts = [size_class, space and (space.settings, space.tolerance)]
+        parts: list[object] = [size_class, space and (space.settings, space.tolerance)]
         parts += [layout] * (layout != Layout())
         return name_of(subject.text, subject.options, subject.info, subject.name, *parts)
 
@@ -154,7 +154,7 @@ class Tuner:
         return TuningCache(self._subject.config.cache_dir).has(self._name(key))
 
     def _workload(self, launch: Launch, key: _Key) -> "Workload":
-        self._watch = None
+        watch, self._watch = self._watch, None
         self._publish(key)
         if (workload := self._workloads.get(key)) is not None:
             return workload
@@ -169,7 +169,8 @@ class Tuner:
                     if self._space
                     else Automatic(subject, launch, self._first_plans)
                 )
-                workload = self._workloads[key] = Workload(
-                    subject, launch, space, self._name(key), self._budgets
-                )
+                workload = Workload(subject, launch, space, self._name(key), self._budgets)
+                with subject.lock:
+                    workload.count(watch.launches if watch else 0)
+                    self._workloads[key] = workload
             return workload

@@ -122,9 +122,9 @@ class VariantCache:
         return Readiness.PENDING
 
     def examine_pending(self, launch: Launch) -> None:
-        """Compare the setting that `prepare` has got that far. Call without the lock: it may wait."""
+        """Compare the setting that `prepare` has built. Call without the lock: it may wait."""
         if self._to_examine and launch.can_wait and launch.meets(self.assumptions):
-            # A build holds the driver's lock, for which a comparison would wait with the device idle.
+            # A build holds the driver's lock, so a comparison would wait with the device idle.
             background.builds.offer_here(partial(self._examine_pending, launch))
 
     def _examine_pending(self, launch: Launch) -> None:

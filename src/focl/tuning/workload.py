@@ -94,7 +94,7 @@ class Workload:
         self._pacer.hold(launch, self._launches, policy.lead, policy.seconds)
         self._variants.examine_pending(launch)
         with self.subject.lock:
-            self._count(launch.counter)
+            self.count(launch.counter.take_count())
             if not launch.meets(self._variants.assumptions):
                 self._note_misfit(launch)
             if self._launches < self._untimed_until or not (launch.is_timed and launch.can_wait):
@@ -115,12 +115,8 @@ class Workload:
 
     def _reason(self) -> str:
         policy = self._policy
-        limit = (
-            ""
-            if self.space.is_vouched_for
-            else freedom_of(self.subject.facts, self.subject.target)[1]
-        )
-        if limit := limit or self._variants.validator.doubt:
+        limit = freedom_of(self.subject.facts, self.subject.target)[1]
+        if limit := (not self.space.is_vouched_for and limit) or self._variants.validator.doubt:
             return f"it is not rewritten, because {limit}"
         if policy.best != self.space.plain:
             return ""
@@ -179,8 +175,8 @@ class Workload:
         yield self._hints
         yield from self.space.directions(best)
 
-    def _count(self, counter: Counter) -> None:
-        self._launches += (launches := counter.take_count())
+    def count(self, launches: int) -> None:
+        self._launches += launches
         self._policy.count(launches)
 
     def _launch_timed(self, launch: Launch) -> None:
@@ -191,14 +187,8 @@ class Workload:
         is_sent = False
         try:
             if plan := variants.plan(launch, step.setting):
-                sent = _Sent(
-                    step,
-                    policy.state,
-                    plan,
-                    launch.counter,
-                    math.prod(launch.size),
-                    self._launches + 1,
-                )
+                items = math.prod(launch.size)
+                sent = _Sent(step, policy.state, plan, launch.counter, items, self._launches + 1)
                 self._pacer.sent(sent.number)
                 launch.enqueue(plan, step.untimed, partial(self._read, sent), alone=True)
                 is_sent = True
@@ -221,7 +211,7 @@ class Workload:
         if not math.isnan(seconds):
             self.note(timing, sent.step.setting, sent.state.value, seconds)
         sent.step.report(seconds * self._items / sent.items)
-        self._count(sent.counter)  # The run may end before the next launch asks.
+        self.count(sent.counter.take_count())  # The run may end before the next launch asks.
         self._store_progress()
 
     def _note_misfit(self, launch: Launch) -> None:

@@ -104,7 +104,8 @@ def bare(node: Node) -> Node:
 
 def terms(node: Node, sign: str, most: float = math.inf) -> list[Node]:
     """The operands of a chain of one operator. Past `most` of them, it is not taken apart."""
-    found, pending = [], [node]
+    found: list[Node] = []
+    pending = [node]
     while pending:
         if _is_binary(node := pending.pop(), sign) and len(found) + len(pending) + 1 < most:
             pending += node.args[::-1]

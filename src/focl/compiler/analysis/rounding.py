@@ -23,7 +23,7 @@ _JUMPS = (Op.CALL, Op.RETURN, Op.GOTO, Op.BREAK, Op.CONTINUE)
 
 class Rounding:
     def __init__(self, kernel: Kernel, flow: Flow, *, exact_arithmetic: bool) -> None:
-        """With `exact_arithmetic`, the compiler divides exactly, and fuses only in an expression."""
+        """With `exact_arithmetic`, division is exact, and only one expression is fused."""
         self._kernel = kernel
         self._flow = flow
         self._is_exact = exact_arithmetic

@@ -26,6 +26,7 @@ _PASSED_ON = re.compile(
     r"-cl-(?:std=.*|single-precision-constant|fast-relaxed-math|finite-math-only)"
 )
 _UNDECLARED = re.compile(r"undeclared (?:identifier|function) '(assertf?)'")
+_WIDE_ATOMIC = re.compile(r"call to 'atomic_([a-z]+)'")
 _KEPT = ("always_inline", "noinline", "reqd_work_group_size", "intel_reqd_sub_group_size")
 _DROPPED = ("overloadable", "const", "pure", "unused", "work_group_size_hint", "vec_type_hint")
 _QUESTION = """#define FOCL_TEXT(...) #__VA_ARGS__
@@ -45,6 +46,11 @@ def parse(source: Source, dialect: Dialect) -> Unit:
     assertions = frozenset(name for _, text in reader.errors for name in _UNDECLARED.findall(text))
     checks = bool(assertions) and not reader.turns_assertions_off
     if assertions:
+        reader = _Reader(source, dialect, assertions, ignored=not checks)
+    if wide := {name for _, text in reader.errors for name in _WIDE_ATOMIC.findall(text)}:
+        # PoCL's `atomic_` functions also take the 64-bit operands of the `atom_` ones.
+        aliases = {f"atomic_{name}": f"atom_{name}" for name in wide}
+        dialect = dialect._replace(macros={**dialect.macros, **aliases})
         reader = _Reader(source, dialect, assertions, ignored=not checks)
     if reader.errors and not any(each.startswith("-cl-std") for each in dialect.options):
         # Some drivers accept more than the OpenCL C 1.2 that the specification makes the default.

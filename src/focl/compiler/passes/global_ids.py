@@ -13,7 +13,7 @@ _MOST_TERMS = 8
 
 
 class GlobalIds(Pass, frozen=True):
-    """For groups of one size. A kernel that could still see its groups afterwards stays as it is."""
+    """For groups of one size. A kernel that could still see its groups stays as it is."""
 
     def __call__(self, kernel: Kernel) -> Kernel:
         if not _asks_of_groups(kernel):

@@ -1,4 +1,4 @@
-"""Taking local memory that is never touched. More of it keeps groups from sharing a compute unit."""
+"""Taking local memory that is never touched, so that fewer groups share a compute unit."""
 
 from focl.compiler.interface import Hidden
 from focl.compiler.ir import Kernel, Variable

@@ -11,7 +11,7 @@ from focl.compiler.passes.base import Pass
 
 
 class Specialise(Pass, frozen=True):
-    """A use that would reach floating point as a constant stays as it is: folding rounds otherwise."""
+    """A use that would reach floating point stays as it is, since folding rounds differently."""
 
     constants: Pairs = ()
     multiples: Pairs = ()

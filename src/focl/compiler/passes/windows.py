@@ -30,7 +30,7 @@ class Windows(Pass, frozen=True):
         )
 
     def _windowed(self, found: RowLoop) -> Node:
-        """The single steps before and after the vectors are one loop, so that one test covers both."""
+        """The single steps before and after the vectors are one loop, so one test covers both."""
         condition, step, body = found.loop.args
         addresses = [ir.address(row.mentions[0]) for row in found.rows]
         misaligned = [
@@ -59,7 +59,8 @@ class Windows(Pass, frozen=True):
 
     def _turns(self, found: RowLoop, addresses: list[Node]) -> list[Node]:
         _, step, body = found.loop.args
-        loads, stores, windows = [], [], {}
+        loads, stores = [], []
+        windows: dict[Node, Variable] = {}
         for row, address in zip(found.rows, addresses, strict=True):
             vector = number(address.type.element.name, self.width)
             place = Variable("focl_place", vector._replace(space="global").pointer)

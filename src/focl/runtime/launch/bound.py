@@ -96,7 +96,7 @@ class BoundLaunch:
         )
 
     def repeat(self, queue: CommandQueue, values: tuple[Value, ...]) -> bool:
-        """Use the cached plan for arrays that are not on record, if it suits them. Needs the lock."""
+        """Use the cached plan, if it suits arrays that are not on record. Needs the lock."""
         is_watched = queue.scheduler.timings.observers or queue.backlog >= WINDOW
         if is_watched or self._layout_of(queue, values) != self.layout:
             return False

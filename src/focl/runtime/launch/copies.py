@@ -1,4 +1,4 @@
-"""Scratch copies of a launch's arrays. Arguments that overlap share a copy, so that they still do."""
+"""Scratch copies of a launch's arrays. Arguments that overlap share a copy, and so still do."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple

@@ -143,7 +143,9 @@ def _hidden_setter(index: int, hidden: Hidden, form: Form) -> str:
 @functools.lru_cache(256)
 def _compiled(form: Form, hidden: tuple[Hidden, ...], flushes: bool) -> CodeType:
     count, added = len(form), dict(enumerate(hidden, len(form)))
-    formats = {i: slot.ctype.dtype.char for i, (kind, slot) in enumerate(form) if kind is Number}
+    formats: dict[int, str] = {
+        i: slot.ctype.dtype.char for i, (kind, slot) in enumerate(form) if kind is Number
+    }
     formats |= {index: each.format for index, each in added.items()}
     shifted = {each.place for each in hidden if each.kind == "shift"}
     setters = [_own_setter(index, form, shifted) for index in range(count)]

@@ -1,8 +1,8 @@
 """The function behind `kernel[size]`, generated from the kernel's signature.
 
 It checks and converts the arguments. If the cached plan suits them, and every array is on record at
-the queue's open fence, then `CommandQueue.submit` would have nothing to do, and it enqueues the plan
-directly. All else goes to `BoundLaunch.launch`.
+the queue's open fence, then `CommandQueue.submit` would have nothing to do, and it enqueues the
+plan directly. All else goes to `BoundLaunch.launch`.
 """
 
 import functools

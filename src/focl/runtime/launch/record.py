@@ -13,7 +13,7 @@ _OPERATION = "A check for failed assertions"
 
 
 class FailureRecord:
-    """It is left out of hazard tracking, or it would put all of a program's launches in one line."""
+    """Hazard tracking leaves it out, or it would put all of a program's launches in one line."""
 
     def __init__(self, driver: Context) -> None:
         self._driver = driver

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -92,7 +92,7 @@ def overlap(spans: Iterable[tuple[int, int]]) -> bool:
 
 
 def is_union(dtype: DType) -> bool:
-    fields = dtype.fields or {}
+    fields: Mapping[str, Any] = dtype.fields or {}
     return overlap((fields[name][1], dtype[name].itemsize) for name in dtype.names or ())
 
 
@@ -125,7 +125,7 @@ def _has_same_meaning(given: DType, wanted: DType) -> bool:
 
 def _is_vector(dtype: DType) -> bool:
     """Whether the fields are named as the lanes that they lie in, as in PyOpenCL's dtypes."""
-    fields = dtype.fields or {}
+    fields: Mapping[str, Any] = dtype.fields or {}
     for name in dtype.names or ():
         lane = fields[name][1] // (dtype[name].itemsize or 1)
         if name not in (f"s{lane}", "xyzw"[lane : lane + 1]) and not name.startswith("pad"):

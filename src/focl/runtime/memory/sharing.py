@@ -52,7 +52,7 @@ class SharedMemory:
             self._admit(queue, region.allocation)
             if region.pointer is None:
                 region.make_pointer()
-        # Many libraries refuse an array with an offset, so a view is its sub-buffer where it can be.
+        # Many libraries refuse an array with an offset, so a view is a sub-buffer if it can be.
         if isinstance(region.view, SubBuffer):
             return ecosystem.make_array(raw, region.view.cl, 0, array.shape, array.dtype)
         return ecosystem.make_array(raw, block.buffer, region.start, array.shape, array.dtype)

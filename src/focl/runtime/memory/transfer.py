@@ -81,7 +81,7 @@ class Transfers:
         elsewhere = host_memory.pending_elsewhere(host, not uploading, self._host_memory)
         with self._scheduler.lock:
             on_host = self._host_memory.region_of(host)
-            accesses = ((region, uploading), (on_host, not uploading))
+            accesses: _Accesses = ((region, uploading), (on_host, not uploading))
             must_wait = elsewhere or (uploading and _would_be_read_early(on_host, host))
             if must_wait or self.stager.suits(host, awaited=False):
                 job = self._stage(queue, queue, command, accesses, host, [queue.fence], elsewhere)

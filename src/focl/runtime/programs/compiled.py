@@ -153,7 +153,7 @@ class CompiledProgram:
         self.known.signatures = self._signatures(names)
 
     def _assertions(self) -> tuple[str, bool]:
-        """Text that makes the program's assertions do nothing, and whether they are to be checked."""
+        """Text that makes the program's assertions do nothing, and whether to check them."""
         if not _ASSERTION.search(self.source.text):
             return "", False
         unit = self._reader.parse(self.source)
