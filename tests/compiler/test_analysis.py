@@ -61,7 +61,7 @@ def test_kernels_that_cannot_tell(facts, body, above):
         ("int (^b)(void) = ^{ return 1; };", "", "cannot follow"),
         ("", "__attribute__((reqd_work_group_size(8, 1, 1)))", "reqd_work_group_size"),
         ("", f"__attribute__((reqd_work_group_size(8, 1, 1))) {SIGNATURE};", "reqd_work"),
-        ("y[i] = " + "(" * 3000 + "x" + ")" * 3000 + "[0];", "", "nesting"),
+        ("y[i] = " + "(" * 1000 + "x" + ")" * 1000 + "[0];", "", "nesting"),
         ("".join(f"if (n == {n}) y[i] = 0; else " for n in range(2000)) + ";", "", "nesting"),
     ],
     ids=lambda text: text[:30],

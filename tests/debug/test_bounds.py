@@ -192,7 +192,7 @@ def test_checks_leave_the_rounding_alone_and_still_fail(debug_dev):
     "body",
     [
         "int j = 0; again: y[j] += 1; if (++j < 4) goto again;",
-        "global int *p = y, *q = z; for (int j = 0; j < 3; j++) { swap(&p, &q); p[j] += q[3] + 1; }",
+        "global int *p = y, *q = z; for (int j = 0; j < 3; j++) { swap(&p, &q); p[j] = q[3] + 1; }",
         "global int *p = y, *q = z, *t = p; p = q; q = t; p[7] = q[3] + 1;",
         "local int s[4]; if (get_group_id(0)) return; s[get_local_id(0)] = 1;"
         " barrier(CLK_LOCAL_MEM_FENCE); y[get_local_id(0)] = s[3 - get_local_id(0)];",

@@ -80,10 +80,10 @@ def test_apples_ticks_become_nanoseconds(dev):
 def test_queues_take_turns_with_a_buffer_and_its_sub_buffer_unless_a_driver_is_known(dev, platform):
     device = faked(dev, platform=platform)
     mark, y = device.compile(MARK).mark, device.zeros(4096, "int32")
-    device.sync()
+    device.current_queue.record().wait()
     mark[8](y[2048:])
     waits = device.queue()._queue.conflicts([(y[:8].region, True)])
-    assert (y[2048:].region.conflicts(False)[0] in waits) == (platform != quirks.NVIDIA)
+    assert (y[2048:].region.conflicts(False)[-1] in waits) == (platform != quirks.NVIDIA)
 
 
 @pytest.mark.parametrize("name", ["GPU_ENABLE_WAVE32_MODE", "InjectApiBuildOptions"])

@@ -35,6 +35,8 @@ class KernelFacts(msgspec.Struct, frozen=True, kw_only=True):
     uneven_axes: frozenset[int] = frozenset()
     private_bytes: int = 0
     loops: bool = False
+    intricate_loops: bool = False
+    """It has a `goto`, or a loop with a hint, a branch or a call of a helper."""
     interleaves: bool = False
     rows: bool = False
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from focl.compiler.defines import define_line
-from focl.compiler.source import Location, Source, with_plain_spaces, without_comments
+from focl.compiler.source import LITERAL, Location, Source, with_plain_spaces, without_comments
 from focl.errors import CompileError
 from focl.files import StrPath
 from focl.units import MiB, format_bytes
@@ -22,6 +22,8 @@ MAX_CHARACTERS = 8 * MiB
 MAX_LINES = 250_000
 MAX_INCLUDE_DEPTH = 64
 MAX_INCLUDES = 4096
+MAX_BRACKETS = 1024
+"""Deeper nesting can overflow the stack of a driver's compiler."""
 
 _DIRECTIVE = re.compile(r"^[ \t\f]*#[ \t]*(\w+)((?:\\\n|.)*)", re.MULTILINE)
 _HEADER = re.compile(r'"([^"]+)"|<([^>]+)>')
@@ -104,6 +106,7 @@ class _File(NamedTuple):
         if lines[-1].endswith("\\"):
             lines.append("")
         code = without_comments(text)
+        _check_nesting(name, code)
         directives = list(_directives(code))
         return cls(name, path, lines, directives, _guard(code, directives))
 
@@ -139,6 +142,17 @@ def _check_size(name: str, characters: int, lines: int) -> None:
             f"{name} is too large: with its includes a program may have "
             f"{format_bytes(MAX_CHARACTERS)} and {MAX_LINES:,} lines. Pass tables as arrays."
         )
+
+
+def _check_nesting(name: str, code: str) -> None:
+    if sum(map(code.count, "([{")) > MAX_BRACKETS:
+        brackets = re.findall(r"[][(){}]", re.sub(LITERAL, "", code))
+        depths = itertools.accumulate(1 if each in "([{" else -1 for each in brackets)
+        if max(depths, default=0) > MAX_BRACKETS:
+            raise CompileError(
+                f"{name} has brackets whose nesting is more than {MAX_BRACKETS} deep. Split the "
+                "expression into statements."
+            )
 
 
 class _Loader:

@@ -45,7 +45,7 @@ class Quirks(NamedTuple):
     exact_arithmetic: bool = False
     """The compiler divides exactly, and fuses a product and a sum only within one expression."""
     sound_loops: bool = True
-    """Vectorising a loop across work-items keeps its results."""
+    """Vectorising across work-items keeps the results of a loop with a hint or a branch."""
 
 
 # The first row whose platform, vendor and type are all part of the device's applies.

@@ -64,7 +64,8 @@ def examine(kernel: Kernel, options: Sequence[str], *, exact_arithmetic: bool) -
         depends_on_shape=bool(relaxed) or rounding.depends_on_shape,
         uneven_axes=frozenset(rounding.uneven_axes()),
         private_bytes=sum(_private_bytes(each) for each in variables),
-        loops=any(node.op in (*LOOPS, Op.GOTO) for node in nodes),
+        loops=any(node.op in LOOPS for node in nodes),
+        intricate_loops=_has_intricate_loops(nodes),
         interleaves=can_interleave(function),
         rows=not observes and any(row_loops(kernel, pointers)),
     )
@@ -75,6 +76,16 @@ def can_interleave(function: Function) -> bool:
     rest = split_guards(function)[1]
     rest = rest[:-1] if rest and rest[-1].op is Op.RETURN else rest
     return not any(node.op in _JUMPS for statement in rest for node in statement.walk())
+
+
+def _has_intricate_loops(nodes: Sequence[Node]) -> bool:
+    branching: set[Node] = set()
+    for node in reversed(nodes):
+        if node.op in (Op.IF, Op.SWITCH, Op.CALL) or not branching.isdisjoint(node.args):
+            branching.add(node)
+    loops = (node for node in nodes if node.op in LOOPS)
+    has_goto = any(node.op is Op.GOTO for node in nodes)
+    return has_goto or any(loop.value or loop in branching for loop in loops)
 
 
 def _is_local(variable: Variable) -> bool:

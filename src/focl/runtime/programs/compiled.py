@@ -169,7 +169,7 @@ class CompiledProgram:
         facts = pipeline.facts_of(
             unit, name, self._all_options, self.uneven_groups, quirks.exact_arithmetic
         )
-        if facts.loops and not quirks.sound_loops:
+        if facts.intricate_loops and not quirks.sound_loops:
             relaxed = (*facts.relaxed, "has a loop that this driver may vectorise wrongly")
             return msgspec.structs.replace(facts, relaxed=relaxed, depends_on_shape=True)
         return facts
