@@ -24,6 +24,8 @@ def kernel(body, above=""):
         ("y[0] = 0x1.8p1f + 'a';", "y[0] = 0x1.8p1f + 'a';"),
         ("y[0] = vload4(0, y).wzyx.hi.s1;", "y[0] = vload4(0, y).wzyx.hi.s1;"),
         ("y[0] = as_float(n);", "y[0] = as_float(n);"),
+        ("int t[2][3] = {[1][1 + 1] = n};", "int t[2][3] = {[1][2] = n};"),
+        ("int uint = 1; y[(unsigned)-uint] = 0;", "int uint_ = 1; y[(uint)-uint_] = 0;"),
         ("while (n--) ;", "for (; n--; ) { }"),
         ("{ int n = 1; y[n] = 0; }", "{ int n_1 = 1; y[n_1] = 0; }"),
     ],

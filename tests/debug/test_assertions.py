@@ -220,3 +220,14 @@ def test_pyopencl_is_not_handed_the_data_of_a_failed_launch(dev, prog):
     prog.scatter[64](ids(dev, bad=99), y, 64)
     with pytest.raises(focl.KernelError, match="bad id 99"):
         y.cl.get()
+
+
+def test_a_kernel_that_is_not_modelled_runs_as_written_unless_it_asserts(dev):
+    prog = dev.compile("""
+    void positive(int n) { assert(n > 0); }
+    kernel void plain(global int *y) { *y = __builtin_popcount(7); }
+    kernel void checked(global int *y) { positive(__builtin_popcount(*y)); }""")
+    prog.plain[1](y := dev.zeros(1, "int32"))
+    assert y[0] == 3
+    with pytest.raises(focl.CompileError, match="__builtin_popcount"):
+        prog.checked[1](y)

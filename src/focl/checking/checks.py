@@ -32,8 +32,9 @@ class Checker:
 
     def ordinary(self, name: str, default_queue: CommandQueue) -> CompiledKernel:
         """The kernel as it is outside debug mode."""
-        program = self._program
-        if not program.known.checks_assertions:
+        program, known = self._program, self._program.known
+        is_exempt = name in known.without_assertions and not known.facts[name].understood
+        if is_exempt or not known.checks_assertions:
             return CompiledKernel(program, name, default_queue)
         try:
             return CompiledKernel(program, name, default_queue, self._checks(name, debug=False))

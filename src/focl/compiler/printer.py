@@ -13,6 +13,7 @@ _LEVELS = (
 _BINDING = {sign: level for level, signs in enumerate(_LEVELS) for sign in signs.split()}
 _ARGUMENT, _PREFIX, _POSTFIX = _BINDING["="], len(_LEVELS), len(_LEVELS) + 1
 _INDENT = "    "
+_TYPE_NAME = re.compile(r"size_t|u?(?:char|short|int|long)\d*|(?:float|double|half)\d+")
 _SPELLED_FOR_DRIVERS = re.compile(r"\b__(global|local|constant|private)\b|\bstruct (\w+)_\b")
 
 
@@ -45,7 +46,7 @@ class _Printer:
 
     def _name(self, thing: object, wish: str) -> str:
         if thing not in self._names:
-            name = wish
+            name = wish + "_" * bool(_TYPE_NAME.fullmatch(wish))
             while name in self._taken:
                 name = f"{wish}_{next(self._suffixes.setdefault(wish, itertools.count(1)))}"
             self._taken.add(name)

@@ -32,6 +32,8 @@ class Unit(NamedTuple):
     """Those of `assert` and `assertf` that the program uses without defining them."""
     checks_assertions: bool = False
     """There are some, and `NDEBUG` has not turned them off."""
+    without_assertions: frozenset[str] = frozenset()
+    """In such a program, the functions that reach none."""
     uses_doubles: bool = False
 
     def kernel(self, name: str) -> "Kernel":

@@ -93,7 +93,7 @@ class Expressions:
 
     def _unexposed(self, tree: Tree, type: Type) -> Node:
         """An implicit conversion, a swizzle, `as_type` or a designated initialiser."""
-        if type == VOID and tree.children and tree.children[0].kind == "MEMBER_REF":
+        if type == VOID and _is_designated(tree):
             return self._designated(tree)
         if len(operands := tree.operands) != 1:
             raise self._scope.refusal("an extension of C", tree.cursor)
@@ -117,12 +117,15 @@ class Expressions:
 
     def _designated(self, tree: Tree) -> Node:
         *path, value = tree.children
-        if any(each.kind != "MEMBER_REF" for each in path):
-            raise self._scope.refusal("an initialiser that names an index", tree.cursor)
-        names = [each.cursor.spelling for each in path if each.cursor.spelling.isidentifier()]
-        for name in names:
-            self._outline.member(name)
-        return Node(Op.DESIGNATED, VOID, (self.convert(value),), "".join(f".{n}" for n in names))
+        designators = "".join(map(self._designator, path))
+        return Node(Op.DESIGNATED, VOID, (self.convert(value),), designators)
+
+    def _designator(self, tree: Tree) -> str:
+        if tree.kind != "MEMBER_REF":
+            self.convert(tree)  # Keeps the outline in step.
+            return f"[{libclang.integer_value(tree.cursor)}]"
+        self._outline.member(name := tree.cursor.spelling)
+        return f".{name}" if name.isidentifier() else ""
 
     def _name(self, cursor: Any, type: Type) -> Node:
         declaration = cursor.referenced
@@ -211,6 +214,12 @@ def _commas(tree: Tree) -> Iterator[Tree]:
         tree, last = tree.operands
         later.append(last)
     yield from (tree, *reversed(later))
+
+
+def _is_designated(tree: Tree) -> bool:
+    if len(tree.children) < 2:
+        return False
+    return tree.children[0].kind == "MEMBER_REF" or libclang.token_at(tree.cursor) == "["
 
 
 def _cast(type: Type, operand: Node) -> Node:

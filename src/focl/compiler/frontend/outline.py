@@ -30,6 +30,8 @@ class Outline:
         for name in _BUILTIN.findall(text):
             if not _KNOWN.fullmatch(name):
                 raise RefusalError(name)
+        if "..." in text:
+            raise RefusalError("a range of indices or cases")
         self._lanes = deque(name for name in _MEMBER.findall(text) if _LANES.fullmatch(name))
         self._loops = deque(found.end() for found in _FOR.finditer(text))
         self._hints = deque(_HINTS.findall(text))

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from focl.compiler import ir
+from focl.compiler.analysis.flow import reach
 from focl.compiler.frontend import libclang, preamble
 from focl.compiler.frontend.declarations import Types, attributes_in
 from focl.compiler.frontend.libclang import Tree
@@ -118,6 +119,8 @@ class _Reader:
             for each in self._declarations
             if each.kind.name == "FUNCTION_DECL" and each.is_definition()
         ]
+        if self._has_assertions:
+            unit = unit._replace(without_assertions=_without_assertions(definitions))
         try:
             prelude = self._survey(definitions)
         except RefusalError as refusal:
@@ -126,9 +129,8 @@ class _Reader:
         for definition in definitions:
             # A helper that no kernel calls may still misuse an assertion.
             is_kernel = _is_kernel(definition)
-            if is_kernel or (
-                self._has_assertions and preamble.ASSERTION in libclang.pretty(definition)
-            ):
+            asserts = self._has_assertions and definition.spelling not in unit.without_assertions
+            if is_kernel or asserts:
                 try:
                     kernels[definition.spelling] = Kernel(self._read(definition), prelude)
                 except RefusalError as refusal:
@@ -277,6 +279,15 @@ class _Reader:
 
     def _error(self, line: int, text: str) -> str:
         return f"what Clang refuses at {self._source.locate(line - self._lines_before - 1)}: {text}"
+
+
+def _without_assertions(definitions: Sequence[Any]) -> frozenset[str]:
+    """Going by names alone, so that it holds for functions that have no IR too."""
+    users: dict[str, list[str]] = {}
+    for each in definitions:
+        for name in set(re.findall(r"\w+", libclang.pretty(each))):
+            users.setdefault(name, []).append(each.spelling)
+    return frozenset(each.spelling for each in definitions) - reach(users, [preamble.ASSERTION])
 
 
 def _is_kernel(declaration: Any) -> bool:

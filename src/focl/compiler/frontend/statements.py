@@ -73,8 +73,6 @@ class Statements:
 
     def _labelled(self, tree: Tree) -> Iterator[Node]:
         *values, statement = tree.operands
-        if len(values) > 1:
-            raise self._program.refusal("a range of cases", tree.cursor)
         if tree.kind == "LABEL_STMT":
             yield Node(Op.LABEL, value=tree.cursor.spelling)
         else:

@@ -57,6 +57,7 @@ class Known(msgspec.Struct):
     """What the driver is given before the program's text."""
     checks_assertions: bool = False
     has_surprise: bool = False
+    without_assertions: frozenset[str] = frozenset()
 
 
 class _Derivation(msgspec.Struct):
@@ -149,7 +150,8 @@ class CompiledProgram:
         names = [name for name in build.names if name != SURPRISE]
         facts = {name: facts.get(name) or self._examine(name) for name in names}
         log = self._explained(build.log, self.source.prefixed(prefix))
-        self.known = Known({}, facts, log, prefix, checks, has_surprise)
+        without_assertions = self._reader.parse(self.source).without_assertions
+        self.known = Known({}, facts, log, prefix, checks, has_surprise, without_assertions)
         self.known.signatures = self._signatures(names)
 
     def _assertions(self) -> tuple[str, bool]:
