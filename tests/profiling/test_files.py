@@ -8,8 +8,8 @@ import pytest
 
 import focl
 from focl.profiling import saved
-from focl.profiling.capture import HostWork, Span, Trial, Tuning
-from focl.profiling.records import Command, Resources
+from focl.profiling.capture import HostWork, Span
+from focl.profiling.records import Command, Resources, Trial, Tuning
 from focl.profiling.report import Report
 
 HOSTILE = [

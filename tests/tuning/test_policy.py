@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from focl.config.thresholds import Thresholds
 from focl.tuning.budget import Budget
 from focl.tuning.policy import Policy, Progress, Readiness, State
-from focl.tuning.trials import Verdict
+from focl.tuning.setting import Verdict
 
 MS = 1e-3
 

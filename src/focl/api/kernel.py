@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from focl.errors import ArgumentError
 from focl.files import StrPath
 from focl.ndrange import Shape
-from focl.profiling.capture import Tuning
+from focl.profiling.records import Tuning
 from focl.runtime.launch import geometry, launcher
 from focl.runtime.launch.bound import BoundLaunch, Call, LaunchStrategy
 from focl.runtime.launch.kernel import CompiledKernel

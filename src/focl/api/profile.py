@@ -13,8 +13,9 @@ from typing import Any, Protocol, Self, TypedDict
 from focl.api import mpi
 from focl.errors import ArgumentError
 from focl.files import StrPath, checked_destination
-from focl.profiling.capture import Capture, HostTotals, Process, Span, Tuning, told_apart
+from focl.profiling.capture import Capture, HostTotals, Process, Span, told_apart
 from focl.profiling.recorder import Recorder
+from focl.profiling.records import Tuning
 from focl.profiling.report import SUFFIXES, Report
 from focl.profiling.stats import NANOSECOND
 from focl.runtime.context import DeviceContext

@@ -17,8 +17,8 @@ from focl.runtime.queues.command_queue import CommandQueue
 from focl.sizes import Sizes, whole_size
 from focl.tuning.budget import Budget
 from focl.tuning.store import Choice, Entry, TuningCache, Winner, name_of
-from focl.tuning.threshold import HostPath, find_threshold
 
+HostPath = Callable[[int], object]
 _Maker = Callable[[str, CommandQueue], CompiledKernel]
 
 
@@ -93,6 +93,8 @@ class Program:
         entry = cache.get(key)
         value = entry.winner.choice.value if entry and entry.build_key == compiled.key else None
         if value is None:
+            from focl.tuning.threshold import find_threshold
+
             value = find_threshold(below, above, candidates, compiled.context.sync)
             subject = (name, info.name, f"{candidates[0]}-{candidates[-1]}", f"{name}={value}")
             cache.put(

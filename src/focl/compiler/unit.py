@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from focl.compiler.interface import RefusalError
-from focl.compiler.types import Type
 
 if TYPE_CHECKING:  # A warm run does not load the IR.
     from focl.compiler.ir import Kernel
+    from focl.compiler.types import Type
 
 MAX_CHARACTERS = 2_000_000
 
@@ -26,7 +26,7 @@ class Unit(NamedTuple):
     """Each kernel, or what stands in the way of having it."""
     obstacle: str = "its definition"
     """The same for any kernel that is not listed."""
-    types: Mapping[str, Type] = {}
+    types: Mapping[str, "Type"] = {}
     """The typedefs, structs and unions at the top level, by name."""
     assertions: frozenset[str] = frozenset()
     """Those of `assert` and `assertf` that the program uses without defining them."""

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from focl.profiling.records import Tuning
 from focl.profiling.stats import Stats, grouped
 from focl.profiling.timeline import Timeline
 
@@ -53,27 +54,6 @@ class HostTotals:
             name = OTHERS
         earlier = self.rows.get(name, HostWork(name, 0, 0.0))
         self.rows[name] = HostWork(name, earlier.times + times, earlier.total + seconds)
-
-
-class Trial(NamedTuple):
-    """One launch that the tuner timed."""
-
-    at: float
-    setting: str
-    state: str
-    seconds: float
-
-
-class Tuning(NamedTuple):
-    """Where the tuner stands with one kernel at one class of sizes."""
-
-    kernel: str
-    sizes: str
-    variant: str
-    gain: float | None
-    history: Sequence[Trial]
-    reason: str = ""
-    """Why the kernel is not tuned, or is tuned less than it might be."""
 
 
 class Process(NamedTuple):

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import cycle
 from typing import Any, NamedTuple
 
-from focl.profiling.capture import OTHERS, Process, Tuning
+from focl.profiling.capture import OTHERS, Process
 from focl.profiling.page import Figure, plot_text
-from focl.profiling.records import Command
+from focl.profiling.records import Command, Tuning
 from focl.profiling.tables import format_shape
 from focl.profiling.timeline import END, START
 from focl.profiling.tracks import first_moment, label, lay_out

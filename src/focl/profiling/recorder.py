@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from focl.profiling.capture import MAX_ROWS, OTHERS, Capture, Tuning
+from focl.profiling.capture import MAX_ROWS, OTHERS, Capture
 from focl.profiling.intervals import Coverage
-from focl.profiling.records import EVERY, Command, Timing
+from focl.profiling.records import EVERY, Command, Timing, Tuning
 from focl.profiling.stats import NANOSECOND, Integers, Stats, measured, merged
 from focl.profiling.timeline import CALLED, END, START, Origin, Recent, Timeline, members, numbered
 

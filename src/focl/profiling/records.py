@@ -1,5 +1,6 @@
 """The plain records in a device's stream of timings, and what reads them."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, Protocol
 
 Kind = Literal["kernel", "write", "read", "copy", "fill", "map"]
@@ -61,3 +62,24 @@ class Observer(Protocol):
 
     def memory(self, in_use: int) -> None:
         """Note the bytes held by the device's arrays, after each change."""
+
+
+class Trial(NamedTuple):
+    """One launch that the tuner timed."""
+
+    at: float
+    setting: str
+    state: str
+    seconds: float
+
+
+class Tuning(NamedTuple):
+    """Where the tuner stands with one kernel at one class of sizes."""
+
+    kernel: str
+    sizes: str
+    variant: str
+    gain: float | None
+    history: Sequence[Trial]
+    reason: str = ""
+    """Why the kernel is not tuned, or is tuned less than it might be."""

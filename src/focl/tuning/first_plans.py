@@ -1,6 +1,7 @@
 """How a kernel that cannot see its groups runs until something better is known."""
 
 import math
+from collections.abc import Sequence
 
 from focl.compiler.interface import Conditions
 from focl.ndrange import Layout, NDRange, Shape, body_and_tails, round_up
@@ -18,7 +19,7 @@ class FirstPlans:
 
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
-        self._plans: dict[tuple[Shape, Shape, Layout], list[Plan]] = {}
+        self._plans: dict[tuple[Shape, Shape, Layout], Sequence[Plan]] = {}
         self._first_sizes: set[Shape] = set()
 
     def plan(self, launch: Launch) -> Plan:
@@ -26,25 +27,22 @@ class FirstPlans:
         if (plans := self._plans.get(key)) is None:
             if len(self._plans) >= _PLANS_KEPT:
                 self._plans.clear()
-            plans = self._plans[key] = [each for each in self._candidates(launch) if each]
+            plans = self._plans[key] = self._candidates(launch)
         for plan in plans:
             if launch.admits(plan):
                 return plan
         return launch.written_plan()
 
-    def _candidates(self, launch: Launch) -> tuple[Plan | None, ...]:
+    def _candidates(self, launch: Launch) -> Sequence[Plan]:
         subject, size = self._subject, launch.size
-        target = subject.target
+        target, plans = subject.target, []
         if shape_is_a_variant(subject.facts, target):
-            return ()
-        is_awkward = tiling.is_awkward(size, target)
-        padded = is_awkward and padded_plan(subject, launch, tiling.common_group(size, target))
-        hurts = tiling.is_cliff(size, target) or (
-            subject.info.is_pocl and self._keeps_changing(size)
-        )
-        return padded or None, split_plan(
-            subject, launch, tiling.usual_group(size, target)
-        ) if hurts else None
+            return []
+        if subject.facts.guards and tiling.is_awkward(size, target):
+            plans.append(padded_plan(subject, launch, tiling.common_group(size, target)))
+        if tiling.is_cliff(size, target) or (subject.info.is_pocl and self._keeps_changing(size)):
+            plans.append(split_plan(subject, launch, tiling.usual_group(size, target)))
+        return [each for each in plans if each]
 
     def _keeps_changing(self, size: Shape) -> bool:
         """PoCL compiles a kernel anew, for a tenth of a second, for each group that it chooses."""
@@ -61,11 +59,8 @@ def padded_plan(subject: Subject, launch: Launch, local: Shape) -> Plan | None:
     places, size = dict(subject.facts.guards), tuple(map(round_up, launch.size, local))
     padded = [axis for axis, extent in enumerate(size) if extent != launch.size[axis]]
     is_guarded = places.keys() >= set(padded) and subject.facts.splittable
-    if (
-        not is_guarded
-        or SizeClass.of(launch.offset, launch.size).wide
-        or not allows_group(subject, launch, local)
-    ):
+    is_narrow = not SizeClass.of(launch.offset, launch.size).wide
+    if not (is_guarded and is_narrow and allows_group(subject, launch, local)):
         return None
     limits = tuple((places[axis], launch.offset[axis] + launch.size[axis]) for axis in padded)
     ranges = [NDRange(launch.offset, size, local)]
@@ -79,9 +74,8 @@ def split_plan(subject: Subject, launch: Launch, local: Shape) -> Plan | None:
     is_whole = ranges == [NDRange(launch.offset, launch.size, local)]
     # Some drivers mishandle the large offset that a tail would need.
     is_reachable = max(launch.size) + max(launch.offset) <= subject.info.max_offset
-    if not (is_whole or (subject.facts.splittable and is_reachable)) or not allows_group(
-        subject, launch, local
-    ):
+    can_run = is_whole or (subject.facts.splittable and is_reachable)
+    if not (can_run and allows_group(subject, launch, local)):
         return None
     return launch.plan(subject.as_written(launch.layout), ranges, None, _label(local))
 

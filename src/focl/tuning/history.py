@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterable
 
 from focl.files import StrPath, replacing, spreadsheet_text
-from focl.profiling.capture import Trial, Tuning
+from focl.profiling.records import Trial, Tuning
 
 
 def save(tunings: Iterable[Tuning], path: StrPath) -> None:

@@ -14,7 +14,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 from focl.config.thresholds import Thresholds
 from focl.tuning.budget import Budget
-from focl.tuning.trials import ROUND_LENGTH, Evidence, Round, Trial, Verdict
+from focl.tuning.setting import Verdict
+from focl.tuning.trials import ROUND_LENGTH, Evidence, Round, Trial
 
 S = TypeVar("S", bound=Hashable)
 

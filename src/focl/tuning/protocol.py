@@ -9,8 +9,7 @@ from focl.compiler.interface import Conditions, Interface
 from focl.compiler.passes.base import Pass
 from focl.config.settings import Config
 from focl.ndrange import Layout, NDRange, Shape, Target
-from focl.profiling.capture import Tuning
-from focl.profiling.records import Resources, Timing
+from focl.profiling.records import Resources, Timing, Tuning
 
 Reader = Callable[[Timing], None]
 Plan: TypeAlias = Any

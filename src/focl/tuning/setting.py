@@ -1,11 +1,18 @@
-"""One way to run a kernel."""
+"""One way to run a kernel, and how it has fared."""
 
 import math
+from enum import StrEnum, auto
 from typing import Annotated, Any, Self
 
 import msgspec
 
 _Shape = tuple[Annotated[int, msgspec.Meta(gt=0)], ...]
+
+
+class Verdict(StrEnum):
+    WON = auto()
+    TIED = auto()
+    LOST = auto()
 
 
 class _Value(msgspec.Struct, frozen=True):

@@ -10,8 +10,7 @@ from focl.compiler.interface import Conditions
 from focl.errors import Error
 from focl.files import StrPath, read_limited, replacing
 from focl.tuning.protocol import Device
-from focl.tuning.setting import Setting
-from focl.tuning.trials import Verdict
+from focl.tuning.setting import Setting, Verdict
 from focl.units import MiB
 
 VERSION = 1

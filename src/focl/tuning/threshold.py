@@ -6,13 +6,13 @@ from time import perf_counter
 
 from focl.tuning.crossover import crossover
 
-HostPath = Callable[[int], object]
+_HostPath = Callable[[int], object]
 
 
 def find_threshold(
-    below: HostPath, above: HostPath, sizes: Sequence[int], sync: Callable[[], None]
+    below: _HostPath, above: _HostPath, sizes: Sequence[int], sync: Callable[[], None]
 ) -> int:
-    def seconds(path: HostPath, size: int) -> float:
+    def seconds(path: _HostPath, size: int) -> float:
         sync()
         started = perf_counter()
         path(size)

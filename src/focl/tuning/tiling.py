@@ -57,12 +57,18 @@ def is_awkward(size: Shape, target: Target) -> bool:
     return items > _COMMON_ITEMS and group < 2 * _SMALLEST_GOOD_GROUP
 
 
-@functools.lru_cache(16)  # Kernels tend to share their sizes.
 def _dividing_group(size: Shape) -> int:
     group = 1
     for extent in size:
-        group *= next(part for part in range(_COMMON_ITEMS // group, 0, -1) if extent % part == 0)
+        group *= _largest_divisor(extent, _COMMON_ITEMS // group)
     return group
+
+
+@functools.lru_cache(16)  # Kernels tend to share their sizes.
+def _largest_divisor(extent: int, most: int) -> int:
+    while extent % most:
+        most -= 1
+    return most
 
 
 def common_group(size: Shape, target: Target) -> Shape:

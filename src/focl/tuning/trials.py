@@ -2,9 +2,9 @@
 
 import math
 import statistics
-from enum import StrEnum, auto
 
 from focl.config.thresholds import Thresholds
+from focl.tuning.setting import Verdict
 
 ROUND_LENGTH = 4
 
@@ -15,12 +15,6 @@ Evidence = tuple[tuple[float, float], ...]
 _HOPELESS = 2.0
 # The share of many noisy rounds that a setting must win.
 _CONVINCING = 0.85
-
-
-class Verdict(StrEnum):
-    WON = auto()
-    TIED = auto()
-    LOST = auto()
 
 
 class Round:

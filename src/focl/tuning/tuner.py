@@ -12,7 +12,7 @@ from focl import background
 from focl.compiler.interface import RefusalError
 from focl.errors import ArgumentError, CompileError
 from focl.ndrange import Layout, Shape
-from focl.profiling.capture import Tuning
+from focl.profiling.records import Tuning
 from focl.tuning.budget import Budget
 from focl.tuning.first_plans import FirstPlans
 from focl.tuning.freedom import Freedom, freedom_of

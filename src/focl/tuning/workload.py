@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from focl.compiler.interface import Conditions
 from focl.errors import Error
-from focl.profiling.capture import Trial, Tuning
-from focl.profiling.records import Timing
+from focl.profiling.records import Timing, Trial, Tuning
 from focl.tuning.budget import Budget
 from focl.tuning.freedom import freedom_of
 from focl.tuning.pacing import Pacer

@@ -2,15 +2,17 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 from focl.compiler.passes.base import Pass
 from focl.ndrange import Layout
 from focl.runtime.launch.instance import KernelInstance
 from focl.runtime.launch.parameters import LocalPointer, MemoryParameter, form_of, parameter_for
-from focl.runtime.launch.record import Ticket
 from focl.runtime.programs.compiled import CompiledProgram
 from focl.runtime.queues.command_queue import CommandQueue
+
+if TYPE_CHECKING:  # Only programs with checks load it.
+    from focl.runtime.launch.record import Ticket
 
 Kind = TypeVar("Kind")
 
@@ -18,7 +20,7 @@ Kind = TypeVar("Kind")
 class Monitor(Protocol):
     """Watches for the failures of checked launches."""
 
-    def admit(self, queue: CommandQueue, instance: KernelInstance) -> Ticket:
+    def admit(self, queue: CommandQueue, instance: KernelInstance) -> "Ticket":
         """Called under the device's lock, just before a launch is submitted."""
 
 

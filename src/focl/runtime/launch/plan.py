@@ -54,18 +54,22 @@ def guard_for(
 ) -> Guard | None:
     tests = [f"value{place} == {value:d}" for place, value in conditions.constants]
     tests += [f"not value{place} % {multiple:d}" for place, multiple in conditions.multiples]
-    tests += [f"0 < value{place} <= {most:d}" for place, most in conditions.limits]
+    # Limits follow the size, so they are no part of the text that has to be compiled.
+    tests += [f"0 < value{place} <= limits[{i}]" for i, (place, _) in enumerate(conditions.limits)]
     tests += [f"value{place}.base" for place in shifted]
     if conditions.separate:
         tests += [
             f"(value{a}.allocation is not value{b}.allocation or not value{a}.overlaps(value{b}))"
             for a, b in kernel.rivals()
         ]
-    names = ", ".join(f"value{place}" for place in range(len(kernel.parameters)))
-    return _compiled(f"lambda {names}: {' and '.join(tests)}") if tests else None
+    if not tests:
+        return None
+    names = ", ".join([f"value{place}" for place in range(len(kernel.parameters))])
+    make = _compiled(f"lambda limits: lambda {names}: {' and '.join(tests)}")
+    return make([most for _, most in conditions.limits])
 
 
 @functools.lru_cache(256)
-def _compiled(text: str) -> Guard:
-    guard: Guard = eval(text, {})
-    return guard
+def _compiled(text: str) -> Callable[[Sequence[int]], Guard]:
+    make: Callable[[Sequence[int]], Guard] = eval(text, {})
+    return make

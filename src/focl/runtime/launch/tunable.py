@@ -11,7 +11,7 @@ from focl.compiler.interface import Conditions
 from focl.compiler.passes.base import Pass
 from focl.driver import native
 from focl.ndrange import Layout, NDRange, Shape
-from focl.profiling.capture import Tuning
+from focl.profiling.records import Tuning
 from focl.runtime.launch import as_written, geometry
 from focl.runtime.launch.bound import BoundLaunch, Call
 from focl.runtime.launch.instance import Fixed, KernelInstance

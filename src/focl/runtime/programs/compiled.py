@@ -26,7 +26,6 @@ from focl.runtime.context import DeviceContext
 from focl.runtime.memory.datatypes import CType
 from focl.runtime.programs import dumps
 from focl.runtime.programs.options import BuildOptions
-from focl.runtime.programs.probe import Prober
 from focl.runtime.programs.program_cache import CacheEntry, build_key
 from focl.runtime.programs.reading import SURPRISE, Reader
 from focl.runtime.programs.signature import Signatures, Slot, element_of
@@ -208,6 +207,8 @@ class CompiledProgram:
         return found
 
     def _measure(self, names: Sequence[str]) -> dict[str, CType]:
+        from focl.runtime.programs.probe import Prober  # A warm run asks nothing.
+
         text, unit = self.source.prefixed(self.known.prefix).text, self._reader.parse(self.source)
         return Prober(self.context.driver, self.options.options).types(names, text, unit.types)
 

@@ -12,7 +12,6 @@ from focl.compiler.source import Source
 from focl.compiler.unit import Dialect, Unit
 from focl.driver.context import Context
 from focl.driver.quirks import build_variables
-from focl.runtime.programs.probe import Prober
 from focl.runtime.programs.program_cache import CacheEntry, build_key
 
 SURPRISE = "focl_unexpected_macro"
@@ -85,5 +84,7 @@ class Reader:
         entry = CacheEntry(self._cache_dir, self._key, dict[str, str | None])
         known = entry.content or {}
         if unknown := [name for name in names if name not in known]:
+            from focl.runtime.programs.probe import Prober
+
             entry.store(known := known | Prober(self._driver, self._options).macros(unknown))
         return {name: known.get(name) for name in names}
