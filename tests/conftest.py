@@ -1,3 +1,4 @@
+import atexit
 import os
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import hypothesis
 import pytest
 
 import focl
+from focl.api import whole_program
 
 hypothesis.settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=50,
@@ -87,3 +89,11 @@ def set_slowly():
         kernels[array.device][array.size](array, 300_000 // array.size, value, local=1)
 
     return launch
+
+
+@pytest.fixture(scope="session")
+def debug_dev(dev):
+    """A second opening of the device, because debug mode changes one for good."""
+    yield focl.Device(dev.info)
+    if whole_program._running:
+        atexit.unregister(whole_program._running._report)

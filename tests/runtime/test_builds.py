@@ -77,14 +77,13 @@ def test_a_computed_include(dev, tmp_path):
     assert value_of(dev, "VALUE", above, defines={"N": 4}, include_dirs=[tmp_path]) == 44
 
 
-def test_line_numbers_are_the_users(dev, tmp_path):
+def test_line_numbers_are_the_users(debug_dev, tmp_path):
     (tmp_path / "three.h").write_text("\n\nconstant int three = __LINE__;\n\n")
     options = {"defines": {"A": 1, "B": 2}, "include_dirs": [tmp_path]}
     for debug in (False, True):
-        device = focl.Device(dev.info)
         text = '#include "three.h"'
-        assert value_of(device, "10 * three + __LINE__", text, **options, debug=debug) == 32
-        assert value_of(device, "__LINE__", "#line 500", **options, debug=debug) == 500
+        assert value_of(debug_dev, "10 * three + __LINE__", text, **options, debug=debug) == 32
+        assert value_of(debug_dev, "__LINE__", "#line 500", **options, debug=debug) == 500
 
 
 def test_the_analysis_sees_the_drivers_own_macros(dev):

@@ -50,3 +50,14 @@ def test_transfers_of_real_size(dev):
     host = np.arange(25_000_001, dtype="int32")
     for _ in range(2):
         np.testing.assert_array_equal(dev.array(host).numpy(), host)
+
+
+@pytest.mark.parametrize("dtype", ["int32", [("tag", "u1"), ("at", "f8", 2)]])
+def test_small_reads_come_through_pinned_memory_whole(staging, dtype):
+    array = staging.zeros((3, 2), dtype)
+    for value in range(50):
+        array.write(host := np.full((3, 2), value).astype(dtype))
+        assert (array.numpy() == host).all()
+        array.write(host)
+        assert array[2, 1] == host[2, 1]
+    assert staging.context.transfers._pinned

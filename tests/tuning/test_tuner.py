@@ -15,6 +15,7 @@ from focl.compiler import pipeline
 from focl.driver import native
 from focl.runtime.programs import program_cache
 from focl.runtime.queues import scheduler
+from focl.runtime.queues.command_queue import CommandQueue
 from focl.tuning import watch
 from focl.tuning.setting import Setting, Variant
 from focl.tuning.store import TuningCache
@@ -405,3 +406,18 @@ def test_a_size_is_rounded_up_only_while_the_guard_stops_the_extra_items(dev, ea
     for n in [N + 3, N + 3, N + 4, -1] * 50:
         k[3 : N + 3](y, n)
     assert y.numpy().tolist() == [0] * 3 + [201] * (N - 3) + [200] * 3 + [0] * (N - 3)
+
+
+def test_a_winner_that_the_driver_refuses_gives_way_to_the_plain_kernel(dev, force, monkeypatch):
+    def refusing(queue, command, *rest, **named):
+        if command.variant == str(WOVEN):
+            raise focl.DeviceError("out of resources")
+        return submit(queue, command, *rest, **named)
+
+    add, (x, y), submit = dev.compile(ADD).add, arrays(dev), CommandQueue.submit
+    force(WOVEN, add, N, x, y, 2)
+    monkeypatch.setattr(CommandQueue, "submit", refusing)
+    add._tuner._workloads[next(iter(add._tuner._workloads))]._untimed_until = 99
+    for _ in range(5):
+        add[N](x, y, 2)
+    assert (y.numpy() == 10 * np.arange(N)).all()

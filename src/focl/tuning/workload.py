@@ -14,7 +14,7 @@ from focl.tuning.budget import Budget
 from focl.tuning.freedom import freedom_of
 from focl.tuning.pacing import Pacer
 from focl.tuning.policy import Policy, Progress, Readiness, State, Step
-from focl.tuning.protocol import Counter, Launch, Plan, Subject
+from focl.tuning.protocol import Counter, Launch, Plan, Reader, Subject
 from focl.tuning.search_spaces import SearchSpace
 from focl.tuning.setting import Setting
 from focl.tuning.store import Choice, Entry, TuningCache, Winner
@@ -97,8 +97,10 @@ class Workload:
             if not launch.meets(self._variants.assumptions):
                 self._note_misfit(launch)
             if self._launches < self._untimed_until or not (launch.is_timed and launch.can_wait):
-                plan = self._variants.plan(launch, policy.best) or self.space.plain_plan(launch)
-                launch.enqueue(plan, max(self._untimed_until - self._launches - 1, 0))
+                repeats = max(self._untimed_until - self._launches - 1, 0)
+                plan = self._variants.plan(launch, policy.best)
+                if not (plan and self._is_accepted(launch, policy.best, plan, repeats)):
+                    launch.enqueue(self.space.plain_plan(launch), repeats)
                 return
             # While the device has work, the host's time is not missed.
             started, hidden = perf_counter(), policy.seconds if launch.is_busy else 0
@@ -189,13 +191,8 @@ class Workload:
                 items = math.prod(launch.size)
                 sent = _Sent(step, policy.state, plan, launch.counter, items, self._launches + 1)
                 self._pacer.sent(sent.number)
-                launch.enqueue(plan, step.untimed, partial(self._read, sent), alone=True)
-                is_sent = True
-        except Error as error:
-            # Only a launch shows what a driver accepts. One of several ranges may have run.
-            if step.setting == self.space.plain or not plan or len(plan.steps) > 1:
-                raise
-            variants.drop(step.setting, error)
+                reader = partial(self._read, sent)
+                is_sent = self._is_accepted(launch, step.setting, plan, step.untimed, reader)
         finally:
             if not is_sent:
                 self._pacer.arrived(self._launches + 1)
@@ -203,6 +200,24 @@ class Workload:
         if not is_sent:
             launch.enqueue(self.space.plain_plan(launch))
         self._store_progress()
+
+    def _is_accepted(
+        self,
+        launch: Launch,
+        setting: Setting,
+        plan: Plan,
+        repeats: int,
+        reader: Reader | None = None,
+    ) -> bool:
+        """Enqueue a setting, or drop it: only a launch shows what a driver accepts."""
+        try:
+            launch.enqueue(plan, repeats, reader, alone=reader is not None)
+        except Error as error:
+            if setting == self.space.plain or len(plan.steps) > 1:  # One of several may have run.
+                raise
+            self._variants.drop(setting, error)
+            return False
+        return True
 
     def _read(self, sent: _Sent, timing: Timing) -> None:
         self._pacer.arrived(sent.number)

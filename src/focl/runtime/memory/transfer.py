@@ -20,6 +20,7 @@ from focl.units import KiB, MiB
 
 # Up to here, copying the data aside costs less than waiting for the device.
 _SNAPSHOT = 64 * KiB
+_WORTH_PINNING = 32
 _BETWEEN_DEVICES = 256 * MiB
 
 Direction = Literal["read", "write"]
@@ -34,6 +35,8 @@ class Transfers:
         self._host_queue = host_queue
         self._host_memory = HostMemory(scheduler)
         self.stager = Stager(scheduler.driver)
+        self._pinned: list[HostArray] = []
+        self._unpinned_reads = 0
 
     def write(self, queue: CommandQueue, region: Region, host: HostArray, name: str) -> None:
         """Upload a contiguous array, which may be changed as soon as this returns."""
@@ -105,13 +108,29 @@ class Transfers:
         elif is_watched or queue.out_of_order or queue.conflicts(accesses):
             self._enqueue(queue, command_for(kind, name, region.nbytes), accesses, host).wait()
         elif queue.busy and region.nbytes <= _SNAPSHOT and not scheduler.gated:
-            queue.drain(last=steps.Read(region.block.handle, region.start, host))
+            self._read_small(queue, region, host)
         else:
             queue.drain()
             step = (steps.Write if uploading else steps.Read)(
                 region.block.handle, region.start, host, True
             )
             steps.run(step, queue.handle, "A transfer")
+
+    def _read_small(self, queue: CommandQueue, region: Region, host: HostArray) -> None:
+        """One wait for the queue and the read. A GPU is quicker if that goes to pinned memory."""
+        try:
+            pinned = self._pinned.pop()
+        except IndexError:
+            queue.drain(last=steps.Read(region.block.handle, region.start, host))
+            self._unpinned_reads += 1
+            if self._unpinned_reads == _WORTH_PINNING and self._scheduler.info.discrete:
+                self._pinned.append(self._scheduler.driver.pinned(_SNAPSHOT))
+            return
+        # After Ctrl-C the read may still be pending, so only success gives the memory back.
+        part = pinned[: region.nbytes]
+        queue.drain(last=steps.Read(region.block.handle, region.start, part))
+        np.asarray(host).reshape(-1).view(np.uint8)[:] = part
+        self._pinned.append(pinned)
 
     def _move_staged(
         self, queue: CommandQueue, command: Command, accesses: _Accesses, host: HostArray
