@@ -76,5 +76,10 @@ def fits(local: Shape, target: Target) -> bool:
     return within and math.prod(local) <= target.largest_group
 
 
+def axes_of(rank: int, swapped: bool) -> tuple[int, ...]:
+    """The user's axis for each of a rewritten kernel's, and the other way round."""
+    return ((1, 0, 2) if swapped else (0, 1, 2))[:rank]
+
+
 def replaced(shape: Shape, axis: int, extent: int) -> Shape:
     return (*shape[:axis], extent, *shape[axis + 1 :])

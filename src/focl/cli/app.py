@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import typer
 
 import focl
-from focl.terminal import printable
+from focl.terminal import inert, printable
 
 # Each is a module of this package, with a function of the same name or an `app` of subcommands.
 _COMMANDS = (
@@ -18,8 +18,11 @@ _COMMANDS = (
 def main() -> None:
     # Loading only the chosen command spares it the others' libraries.
     chosen = [name for name in sys.argv[1:2] if name in _COMMANDS]
+    # Typer quotes a wrong argument as it is. Those of a program that is to be run are its own.
+    runs_a_program = chosen in (["profile"], ["compare"])
+    arguments = None if runs_a_program else [*map(inert, sys.argv[1:])]
     try:
-        _app(chosen or _COMMANDS)(prog_name="focl")
+        _app(chosen or _COMMANDS)(arguments, prog_name="focl")
     except focl.Error as error:
         sys.exit(f"focl: {error}")
     except MemoryError as error:

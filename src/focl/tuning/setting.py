@@ -6,6 +6,8 @@ from typing import Annotated, Any, Self
 
 import msgspec
 
+from focl.ndrange import axes_of
+
 _Shape = tuple[Annotated[int, msgspec.Meta(gt=0)], ...]
 
 
@@ -36,8 +38,7 @@ class Variant(_Value, frozen=True):
 
     @property
     def axes(self) -> tuple[int, ...]:
-        """The user's axis for each of the variant's, and the other way round."""
-        return ((1, 0, 2) if self.swapped else (0, 1, 2))[: len(self.items)]
+        return axes_of(len(self.items), self.swapped)
 
     def __str__(self) -> str:
         parts = ["axes swapped"] * self.swapped + ["unrolled"] * self.unrolled

@@ -17,6 +17,7 @@ from focl.compiler.passes.base import Pass
 from focl.compiler.passes.interleave import interleaved
 from focl.compiler.passes.windows import BULK, BULK_PARAMETER
 from focl.compiler.types import INT, LONG, SIZE
+from focl.ndrange import axes_of
 
 _OUTSIDE_THE_RANGE = {"get_global_id": 0, "get_global_offset": 0, "get_global_size": 1}
 
@@ -42,11 +43,6 @@ class Coarsen(Pass, frozen=True):
         if any("reqd" in each for each in kernel.function.attributes):
             raise RefusalError("a required size of group")
         return _Builder(self, kernel).kernel()
-
-
-def axes_of(rank: int, swapped: bool) -> tuple[int, ...]:
-    """The user's axis for each of the new kernel's, and the other way round."""
-    return ((1, 0, 2) if swapped else (0, 1, 2))[:rank]
 
 
 def range_arguments(
