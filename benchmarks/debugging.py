@@ -1,9 +1,9 @@
 """Assertions and debug mode
 
 Each checked kernel is timed against the same text without its checks, on the same device and in
-the same work-groups, with a wait after every launch. A speed-up of 0.5 means twice as slow. Kernels
-with checks are not tuned, so assertions are also shown against the tuned kernel. An assertion on a
-loaded value holds the later loads back until that one has arrived, since it may guard them.
+the same work-groups, with a wait after every launch. A speed-up of 0.5 means twice as slow. An
+assertion on a loaded value holds the later loads back until that one has arrived, since it may
+guard them. Debug mode runs a kernel whose rounding is free twice, once on copies of its arrays.
 Oclgrind runs the suite's plain kernels through PyOpenCL, with none of its optional checks, at
 1/1024 of the GPU's sizes; focl runs the same sizes.
 """
@@ -44,7 +44,7 @@ def _assertions(dev):
     plain = dev.compile(SAXPY, defines={"NDEBUG": 1}).saxpy
     sides = {"sync": dev.sync, "peer": "NDEBUG"}
 
-    def launches(kernel, size, times, local=256):
+    def launches(kernel, size, times):
         def run():
             for _ in range(times):
                 kernel[size](1.0, x, y, count, local=local)
@@ -55,13 +55,11 @@ def _assertions(dev):
     plain[count](1.0, x, y, count)
     what = "reads of a failure record at a wait, in a program with no assertions"
     yield Row(what, len(dev.context.checks), "reads", target=AtMost(gpu=0, cpu=0))
-    plain[count].tune(1.0, x, y, count)
-    same, tuned = launches(plain, count, 20), launches(plain, count, 20, local=None)
+    same = launches(plain, count, 20)
     for condition in ("x[i] >= 0", "i < n"):
         checked = dev.compile(SAXPY, defines={"CONDITION": condition}).saxpy
         what, ours = f"assert({condition}) in saxpy, 20 launches", launches(checked, count, 20)
         yield race(what, ours, same, target=AtLeast(gpu=1 / 1.05), **sides)
-        yield race("the same, against the tuned kernel", ours, tuned, **sides)
     for times, what in [(1000, "1,000 tiny launches"), (1, "one tiny launch and its wait")]:
         yield race(what, launches(checked, 256, times), launches(plain, 256, times), **sides)
 

@@ -9,7 +9,7 @@ from pyopencl import enqueue_map_buffer  # Bound now, so that `focl profile` lea
 
 from focl.driver import native, steps
 from focl.driver.discovery import DeviceInfo
-from focl.driver.polling import SPIN_ON_GPU, poll
+from focl.driver.polling import SPIN_ON_CPU, SPIN_ON_GPU, poll
 from focl.driver.status import translating
 from focl.errors import DeviceError, OutOfMemoryError
 
@@ -26,6 +26,7 @@ _OUT_OF_ORDER = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
 class Context:
     def __init__(self, info: DeviceInfo, existing: RawContext | None = None) -> None:
         self.info = info
+        self.spin = SPIN_ON_CPU if info.type == "cpu" else SPIN_ON_GPU
         with translating(f"Opening {info.name}"):
             self.cl = existing or cl.Context([info.cl])
         # focl's own errands, which must not wait behind the user's commands.
@@ -41,7 +42,7 @@ class Context:
         """Run one step beside the user's commands, and wait for it."""
         event = steps.run_with_event(step, self.errands.int_ptr, operation)
         native.flush(self.errands.int_ptr)
-        poll(event)
+        poll(event, spin=self.spin)
 
     def allocate(self, nbytes: int) -> Buffer:
         """A buffer whose memory exists: running out shows here, not at first use."""
@@ -50,7 +51,7 @@ class Context:
                 buffer = cl.Buffer(self.cl, cl.mem_flags.READ_WRITE, nbytes)
             if self.info.discrete:
                 native.migrate(self.errands.int_ptr, buffer.int_ptr)
-                poll(native.marker(self.errands.int_ptr), spin=SPIN_ON_GPU)
+                poll(native.marker(self.errands.int_ptr), spin=self.spin)
         except DeviceError as error:
             if error.code == "OUT_OF_RESOURCES":  # The specification allows either code.
                 raise OutOfMemoryError(str(error)) from error

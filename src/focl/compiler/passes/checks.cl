@@ -29,6 +29,11 @@ typedef struct {
     focl_bounds returned;
 } focl_state;
 
+// Whether an earlier launch has failed. A plain load stays in a GPU's nearest cache.
+static inline int focl_had_failed(focl_state *state) {
+    return state->record->claimed;
+}
+
 static inline int focl_has_failed(focl_state *state) {
     return *(volatile __global uint *)&state->record->claimed;
 }

@@ -45,7 +45,7 @@ class Report(Pass, frozen=True):
             function = _publishing(function)
         if self.late and not collective:
             function = replace(function, attributes=(*function.attributes, _UNVECTORISED))
-        failed = ir.builtin("focl_has_failed", INT, STATE.node)
+        failed = ir.builtin("focl_had_failed", INT, STATE.node)
         fields = (record.node, launch.node, ir.literal(int(not self.lenient)), fuel)
         entry = [
             _ITEM.declared(Node(Op.LIST, _ITEM.type, fields)),

@@ -47,7 +47,6 @@ class Scheduler:
         """How many more commands are to close their own fences."""
         self.given_up = False
         """The last wait was interrupted or timed out, so the device may never finish."""
-        self._spin = polling.SPIN_ON_CPU if info.type == "cpu" else polling.SPIN_ON_GPU
 
     def expect_handovers(self) -> None:
         """Have the next commands close their own fences, so that queues wait for no extra work."""
@@ -74,11 +73,11 @@ class Scheduler:
         """Whether the event was reached in time."""
         patience = _SUSPICIOUS_WAIT
         while self.gated and (soon := perf_counter() + patience) < deadline:
-            if polling.poll(event, soon, self._spin):
+            if polling.poll(event, soon, self.driver.spin):
                 return True
             gc.collect()  # A user event that was dropped in a cycle would never be failed.
             patience *= 2
-        return polling.poll(event, deadline, self._spin)
+        return polling.poll(event, deadline, self.driver.spin)
 
     def conclude(self, waited_for: Collection[Fault] = (), always: Iterable[Fault] = ()) -> None:
         """What follows every wait and read, before the user sees the result."""
