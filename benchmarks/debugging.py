@@ -47,7 +47,7 @@ def _assertions(dev):
     def launches(kernel, size, times):
         def run():
             for _ in range(times):
-                kernel[size](1.0, x, y, count, local=local)
+                kernel[size](1.0, x, y, count, local=256)
             dev.sync()
 
         return run
