@@ -339,7 +339,9 @@ def test_real_clients_give_the_same_results(profiled, python, client):
         pytest.skip(f"needs {client}")
     text, kernel = CLIENTS[client]
     result, report = profiled(text, opening="import numpy as np")
-    alone = python("script.py", check=False)
+    # On some CPUs, the embedded PoCL builds nothing until focl has listed the devices.
+    unwatched = "import focl, runpy; focl.devices(); runpy.run_path('script.py', None, '__main__')"
+    alone = python("-c", unwatched, check=False)
     assert (result.returncode, result.stdout) == (alone.returncode, alone.stdout)
     if alone.returncode:
         pytest.skip(f"{client} cannot use this device: {alone.stderr.splitlines()[-1]}")
