@@ -54,23 +54,19 @@ class Validator:
         self._tolerance = tolerance
         self._sites = range(subject.facts.sites if needs_evidence else 0)
         self._probe: Executable | None = None
-        self._is_prepared = False
+        self.is_prepared = False
         self._samples = list(_SAMPLES)
         self._shown: list[int] | None = None
         """For each site, how many results its last bit has changed."""
         self.doubt = ""
         """Why no setting that needs a comparison can be trusted, once that is known."""
 
-    @property
-    def is_prepared(self) -> bool:
-        return self._is_prepared
-
     def prepare(self, layout: Layout) -> None:
         """Build what a comparison needs. Raises `RefusalError`, or a focl error."""
-        if not self._is_prepared:
+        if not self.is_prepared:
             self._subject.prepare_rehearsals()
             self._probe = self._subject.build_probe(layout) if self._sites else None
-            self._is_prepared = True
+            self.is_prepared = True
 
     @property
     def cost(self) -> int:

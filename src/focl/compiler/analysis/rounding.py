@@ -13,6 +13,7 @@ from functools import cached_property
 
 from focl.compiler import builtins
 from focl.compiler.analysis.flow import Flow, Vertex, reach
+from focl.compiler.analysis.pointers import Pointers
 from focl.compiler.analysis.ranges import changed_in, split_guards
 from focl.compiler.builtins import Builtin
 from focl.compiler.ir import LOOPS, Kernel, Node, Op, Variable, integer_of
@@ -28,6 +29,10 @@ class Rounding:
         self._flow = flow
         self._is_exact = exact_arithmetic
         self._has_pragmas = any(node.op is Op.BLOCK and node.value for node in flow.nodes)
+
+    @classmethod
+    def of(cls, kernel: Kernel, *, exact_arithmetic: bool) -> "Rounding":
+        return cls(kernel, Flow(kernel, Pointers(kernel)), exact_arithmetic=exact_arithmetic)
 
     @cached_property
     def sites(self) -> list[Node]:

@@ -59,6 +59,7 @@ class _Finder:
         exposed: Collection[Variable],
     ) -> None:
         self._body = loop.args[2]
+        self._nodes = list(self._body.walk())
         self._counter = counter
         self._pointers = pointers
         self._written = written
@@ -83,7 +84,7 @@ class _Finder:
         return self.is_fixed(node.args[0]) and self._advances(node.args[1])
 
     def _row(self, mentions: list[Node]) -> Row | None:
-        nodes = list(self._body.walk())
+        nodes = self._nodes
         if any(node.op is Op.ADDRESS and node.args[0] in mentions for node in nodes):
             return None
         origins = self._pointers.origins(mentions[0].args[0])

@@ -7,8 +7,6 @@ those values changed in the last place. `CheckBounds` and `Report` must follow.
 from functools import partial
 
 from focl.compiler import failure, ir
-from focl.compiler.analysis.flow import Flow
-from focl.compiler.analysis.pointers import Pointers
 from focl.compiler.analysis.ranges import has_no_effect
 from focl.compiler.analysis.rounding import Rounding
 from focl.compiler.interface import Hidden, RefusalError
@@ -25,8 +23,7 @@ class Probe(Pass, frozen=True):
     exact_arithmetic: bool
 
     def __call__(self, kernel: Kernel) -> Kernel:
-        flow = Flow(kernel, Pointers(kernel))
-        sites = Rounding(kernel, flow, exact_arithmetic=self.exact_arithmetic).sites
+        sites = Rounding.of(kernel, exact_arithmetic=self.exact_arithmetic).sites
         if len(sites) > failure.MAX_SITES:
             raise RefusalError(f"more than {failure.MAX_SITES} operations whose rounding is free")
         changes = {site: partial(_watched, number) for number, site in enumerate(sites)}

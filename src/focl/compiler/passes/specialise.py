@@ -1,8 +1,6 @@
 """Telling the compiler the values of integer parameters, or their low bits."""
 
 from focl.compiler import ir
-from focl.compiler.analysis.flow import Flow
-from focl.compiler.analysis.pointers import Pointers
 from focl.compiler.analysis.ranges import assigned_in
 from focl.compiler.analysis.rounding import Rounding
 from focl.compiler.interface import Conditions, Pairs
@@ -22,8 +20,7 @@ class Specialise(Pass, frozen=True):
         values = {parameters[place]: value for place, value in self.constants}
         # The masked value is the same, and the compiler now knows its low bits.
         masks = {parameters[place]: -multiple for place, multiple in reversed(self.multiples)}
-        rounding = Rounding(kernel, Flow(kernel, Pointers(kernel)), exact_arithmetic=False)
-        kept = rounding.kept_variable(values) if values else set()
+        kept = Rounding.of(kernel, exact_arithmetic=False).kept_variable(values) if values else ()
 
         def replace(node: Node) -> Node:
             if node.op is not Op.VARIABLE or node.value in assigned:

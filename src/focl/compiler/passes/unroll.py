@@ -1,7 +1,5 @@
 """Asking the compiler to unroll the kernel's innermost loops."""
 
-from focl.compiler.analysis.flow import Flow
-from focl.compiler.analysis.pointers import Pointers
 from focl.compiler.analysis.rounding import Rounding
 from focl.compiler.interface import RefusalError
 from focl.compiler.ir import LOOPS, Kernel, Node, Op
@@ -15,8 +13,7 @@ class Unroll(Pass, frozen=True):
     """Leaves out a loop that has a hint, or whose counter would reach floating point."""
 
     def __call__(self, kernel: Kernel) -> Kernel:
-        rounding = Rounding(kernel, Flow(kernel, Pointers(kernel)), exact_arithmetic=False)
-        kept = rounding.kept_variable(())
+        kept = Rounding.of(kernel, exact_arithmetic=False).kept_variable(())
         loops = [
             node
             for node in kernel.function.body.walk()
