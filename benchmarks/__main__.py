@@ -19,6 +19,7 @@ RESULTS = ROOT / "benchmarks" / "results"
 CACHES = ["FOCL_CACHE_DIR", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"]
 
 TOPICS = [
+    "unported",
     "programs",
     "tuning",
     "launches",

@@ -99,3 +99,8 @@ class DiskCache:
         except OSError as error:
             raise Error(f"Cannot clear {self.folder}: {error.strerror}.") from error
         return len(files)
+
+
+def proven_kernels_in(cache_dir: Path) -> DiskCache:
+    """The kernels of PyOpenCL programs that earlier runs have found worth tuning."""
+    return DiskCache(cache_dir / "kernels", ".txt", 2000)

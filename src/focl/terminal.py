@@ -2,6 +2,7 @@
 
 import re
 import sys
+from contextlib import suppress
 
 _CONTROLS = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _PLAINER = {"µ": "u", "×": "x"}
@@ -15,6 +16,14 @@ def printable(text: str) -> str:
 def inert(text: str) -> str:
     """As `printable`, for text that has lines and tabs."""
     return _CONTROLS.sub(lambda found: printable(found[0]), text)
+
+
+def tell(text: str) -> None:
+    """Write to the real standard error, which the program may have replaced or closed."""
+    with suppress(OSError, ValueError, AttributeError):
+        sys.stdout.flush()  # Where both streams share a log, the program's output comes first.
+    with suppress(OSError), open(2, "w", errors="replace", closefd=False) as terminal:
+        terminal.write(f"{text}\n")
 
 
 def encodable(text: str) -> str:

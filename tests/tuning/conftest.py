@@ -51,7 +51,7 @@ def force(eager, launch_of):
 
     def install(setting, kernel, key, *arguments):
         launch = launch_of(kernel, key, *arguments)
-        key = SizeClass.of(launch.offset, launch.size), launch.layout
+        key = SizeClass.of(launch.offset, launch.size), launch.layout, None
         tuned = kernel._tuner._workload(launch, key)
         variants = tuned.variants_for(tuned.space.observe(launch))
         assert variants.prepare_now(launch, setting) is Readiness.READY

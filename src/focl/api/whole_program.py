@@ -2,7 +2,6 @@
 
 import atexit
 import os
-import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -19,6 +18,7 @@ from focl.profiling.report import SUFFIXES, Report
 from focl.runtime import lifecycle
 from focl.runtime.context import DeviceContext
 from focl.runtime.queues.scheduler import deadline_after
+from focl.terminal import tell
 
 # How long the report waits for commands that the program left unfinished, in seconds.
 PATIENCE = 10.0
@@ -93,7 +93,7 @@ class WholeProgram(Profile):
                 self._foreign.wait(patience)
             self._drain(deadline_after(patience))
         self.pause()
-        _tell(f"\n{self._render(self)}")
+        tell(f"\n{self._render(self)}")
         for path in self._outputs:
             try:
                 self.save(path)
@@ -116,11 +116,3 @@ def _restore_interrupt() -> None:
     """
     with suppress(KeyboardInterrupt):
         exec("raise KeyboardInterrupt")
-
-
-def _tell(text: str) -> None:
-    """Write to the real standard error, which the program may have replaced or closed."""
-    with suppress(OSError, ValueError, AttributeError):
-        sys.stdout.flush()  # Where both queues share a log, the program's output comes first.
-    with suppress(OSError), open(2, "w", errors="replace", closefd=False) as terminal:
-        terminal.write(f"{text}\n")

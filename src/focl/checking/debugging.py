@@ -47,7 +47,11 @@ class Debugged:
         ordinary: Callable[[], CompiledKernel],
         plan_for: Callable[[Call], Plan],
         strategy: LaunchStrategy,
+        *,
+        axes: bool = True,
     ) -> None:
+        """With `axes`, a launch along an axis that the kernel never reads is an error."""
+        self._checks_axes = axes
         self._kernel = kernel
         self._plan_for = plan_for
         self._strategy = strategy
@@ -58,7 +62,8 @@ class Debugged:
         self._ordinary = ordinary() if rehearses else None
 
     def __call__(self, call: Call) -> None:
-        self._check_axes(call)
+        if self._checks_axes:
+            self._check_axes(call)
         queue = call.queue
         if queue.scheduler.gated:  # A wait could hang, so a failure is left to the user's next one.
             self._launch(call)

@@ -18,7 +18,10 @@ from focl.runtime.queues.scheduler import deadline_after
 # How long a failing kernel on another queue gets to finish its record. A user event may hold that
 # queue, so the wait has to end.
 _GRACE = 0.5
-_OUR_PACKAGES = ("focl.runtime.", "focl.checking.", "focl.tuning.", "focl.api.")
+_PLUMBING = (
+    "focl.runtime.", "focl.checking.", "focl.tuning.", "focl.api.", "focl.intercept.",
+    "focl.driver.", "pyopencl",
+)  # fmt: skip
 
 
 class Failures:
@@ -97,8 +100,12 @@ def launched_from(kernel: str, file: str, line: int) -> str:
 
 
 def find_caller() -> FrameType:
-    """The innermost frame that is not focl's own."""
+    """The innermost frame that is neither focl's nor PyOpenCL's."""
     frame = sys._getframe(2)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_OUR_PACKAGES):
+    # The functions that PyOpenCL generates belong to no module.
+    while frame.f_back and (
+        frame.f_globals.get("__name__", "").startswith(_PLUMBING)
+        or "pyopencl invoker" in frame.f_code.co_filename
+    ):
         frame = frame.f_back
     return frame

@@ -12,11 +12,12 @@ from collections.abc import Callable
 from functools import partial
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, TracebackType
 
 from focl.errors import ArgumentError
+from focl.intercept.activation import accelerate
 
-_INTERRUPTED = 130
+_HOOKS = ("focl.intercept.", "focl.driver.hooks.")
 
 
 def script(argv: list[str]) -> Callable[[], object]:
@@ -42,6 +43,12 @@ def module(argv: list[str]) -> Callable[[], object]:
     return partial(runpy._run_module_as_main, argv[0])  # type: ignore[attr-defined]
 
 
+def accelerated(argv: list[str], *, is_module: bool, summary: bool) -> None:
+    execute = module(argv) if is_module else script(argv)
+    accelerate(summary=summary)
+    run(execute)
+
+
 def run(program: Callable[[], object]) -> None:
     """Show an exception without focl's frames, and keep it from the command's own handlers."""
     main = sys.modules["__main__"] = ModuleType("__main__")
@@ -51,12 +58,25 @@ def run(program: Callable[[], object]) -> None:
     except SystemExit:
         raise
     except BaseException as error:
-        frames = error.__traceback__
-        while frames and frames.tb_frame.f_globals is globals():
-            frames = frames.tb_next
+        frames = _without_own_frames(error.__traceback__)
         sys.last_value = error.with_traceback(frames)
         sys.excepthook(type(error), error, frames)
-        sys.exit(_INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1)
+        if not isinstance(error, KeyboardInterrupt):
+            sys.exit(1)
+        sys.excepthook = lambda *_: None
+        raise  # Python then ends by the signal.
+
+
+def _without_own_frames(frames: TracebackType | None) -> TracebackType | None:
+    kept = []
+    while frames:
+        module_name = frames.tb_frame.f_globals.get("__name__", "")
+        if module_name != __name__ and not module_name.startswith(_HOOKS):
+            kept.append(frames)
+        frames = frames.tb_next
+    for each in reversed(kept):
+        each.tb_next, frames = frames, each
+    return frames
 
 
 def _arrange(argv: list[str], folder: Path) -> None:

@@ -10,7 +10,8 @@ from focl.api.profile import TIMELINE
 from focl.cli import as_python
 from focl.cli.output import JsonOption, output_option
 from focl.config.settings import configure
-from focl.intercept.foreign import ForeignCommands
+from focl.intercept import activation
+from focl.intercept.profiling import ForeignCommands
 from focl.profiling.report import Report
 from focl.profiling.tables import as_json, as_text
 
@@ -33,6 +34,9 @@ def profile(
         bool, typer.Option("--mpi", help="Start MPI first, and align the ranks' clocks.")
     ] = False,
     by_size: Annotated[bool, typer.Option("--by-size", help="Split kernels by size.")] = False,
+    accelerate: Annotated[
+        bool, typer.Option("--accelerate", help="Speed the program up, as focl run does.")
+    ] = False,
     json: JsonOption = False,
 ) -> None:
     """Run a focl or PyOpenCL program unchanged, and report on standard error when it ends."""
@@ -47,4 +51,6 @@ def profile(
         whole.align(comm)
     whole.include(ForeignCommands)
     configure(profile=True)
+    if accelerate:
+        activation.accelerate()
     as_python.run(execute)

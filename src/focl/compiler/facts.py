@@ -39,6 +39,8 @@ class KernelFacts(msgspec.Struct, frozen=True, kw_only=True):
     """It has a `goto`, or a loop with a hint, a branch or a call of a helper."""
     interleaves: bool = False
     rows: bool = False
+    grid_stride: bool = False
+    """It is one grid-stride loop, whose turns are independent."""
 
     @classmethod
     def unknown(cls, obstacle: str) -> "KernelFacts":

@@ -1,5 +1,6 @@
 """Built programs, their kernels, and what the driver reports about them."""
 
+import copy
 import os
 import re
 import struct
@@ -11,6 +12,7 @@ import pyopencl as cl
 
 from focl.driver.context import Context
 from focl.driver.native import NULL, check, ffi, lib
+from focl.driver.patching import unhooked
 from focl.driver.pocl_cpu import lacks_cpu_name
 from focl.driver.status import failure, translating
 from focl.errors import CompileError, DeviceError
@@ -105,12 +107,18 @@ class Build:
                     "runtime, which also runs on AMD's CPUs."
                 ) from None
             raise CompileError(str(refusal), log) from None
+        self._twin = Build(context, padded, options, described=True) if padded else None
         self._program = program
         self._described: dict[str, BuiltKernel] = {}
         self._binary = code if isinstance(code, bytes) else b""
         self.log = self._read_log(program) if isinstance(code, str) else ""
         self.names = {_POCL_PREFIX.sub("", name): name for name in _kernel_names(program)}
-        self._twin = Build(context, padded, options, described=True) if padded else None
+
+    def with_program(self, program: Any) -> "Build":
+        """A build whose kernels come from another built program of the same text."""
+        other = copy.copy(self)
+        other._program, other._described = program, {}
+        return other
 
     def _read_log(self, program: Any) -> str:
         with translating("Reading a build log"):
@@ -191,8 +199,8 @@ class BuiltKernel:
 
     def quick_setter(self) -> Callable[[int, bytes], None]:
         """PyOpenCL's `set_argument`: five times as quick, but the first takes 10 ms to get."""
-        kernel: Any = cl.Kernel.from_int_ptr(self.handle)
-        setter: Callable[[int, bytes], None] = kernel._set_arg_buf
+        kernel = cl.Kernel.from_int_ptr(self.handle)
+        setter: Callable[[int, bytes], None] = unhooked("Kernel._set_arg_buf").__get__(kernel)
         return setter
 
     def set_local_size(self, index: int, nbytes: int) -> None:

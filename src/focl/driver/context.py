@@ -1,14 +1,15 @@
 """An OpenCL context of one device, and the queues and memory made in it."""
 
+import functools
 from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
-from pyopencl import enqueue_map_buffer  # Bound now, so that `focl profile` leaves it unhooked.
 
 from focl.driver import native, steps
 from focl.driver.discovery import DeviceInfo
+from focl.driver.patching import construct, unhooked
 from focl.driver.polling import SPIN_ON_CPU, SPIN_ON_GPU, poll
 from focl.driver.status import translating
 from focl.errors import DeviceError, OutOfMemoryError
@@ -36,7 +37,12 @@ class Context:
         """Timing costs a launch nothing until an event is asked for, but slows small transfers."""
         properties: Any = _PROFILING * timed | _OUT_OF_ORDER * out_of_order
         with translating("Creating a queue"):
-            return cl.CommandQueue(self.cl, self.info.cl, properties)
+            return cast(RawQueue, construct("CommandQueue", self.cl, self.info.cl, properties))
+
+    @functools.cached_property
+    def stopwatch(self) -> RawQueue:
+        """An idle queue, whose markers tell the device's time."""
+        return self.queue()
 
     def run_errand(self, step: steps.Step, operation: str) -> None:
         """Run one step beside the user's commands, and wait for it."""
@@ -48,7 +54,7 @@ class Context:
         """A buffer whose memory exists: running out shows here, not at first use."""
         try:
             with translating("Allocating device memory"):
-                buffer = cl.Buffer(self.cl, cl.mem_flags.READ_WRITE, nbytes)
+                buffer: Buffer = construct("Buffer", self.cl, cl.mem_flags.READ_WRITE, nbytes)
             if self.info.discrete:
                 native.migrate(self.errands.int_ptr, buffer.int_ptr)
                 poll(native.marker(self.errands.int_ptr), spin=self.spin)
@@ -62,9 +68,10 @@ class Context:
         """Page-locked host memory, which lives as long as the array and its views."""
         with translating("Allocating pinned memory"):
             flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
-            buffer = cl.Buffer(self.cl, flags, nbytes)
+            buffer = construct("Buffer", self.cl, flags, nbytes)
             access: Any = cl.map_flags.READ | cl.map_flags.WRITE
-            mapped = enqueue_map_buffer(self.errands, buffer, access, 0, (nbytes,), np.dtype("u1"))
+            map_buffer = unhooked("enqueue_map_buffer")
+            mapped = map_buffer(self.errands, buffer, access, 0, (nbytes,), np.dtype("u1"))
         return cast(NDArray[np.uint8], mapped[0])
 
 
@@ -74,7 +81,7 @@ class SubBuffer:
     def __init__(self, buffer: Buffer, start: int, nbytes: int) -> None:
         with translating("Creating a view"):
             # A handle of its own, as PyOpenCL's pooled buffers have no `get_sub_region`.
-            parent = cast(Buffer, cl.Buffer.from_int_ptr(buffer.int_ptr))
+            parent = cast(Buffer, Buffer.from_int_ptr(buffer.int_ptr))
             self.cl = parent.get_sub_region(start, nbytes)
         self.nbytes = nbytes
         self.pointer = native.handle_bytes(self.cl.int_ptr)

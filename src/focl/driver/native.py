@@ -27,6 +27,10 @@ int clEnqueueReadBuffer(handle, handle, unsigned, size_t, size_t, void *,
                         unsigned, event *, event *);
 int clEnqueueWriteBuffer(handle, handle, unsigned, size_t, size_t, void *,
                          unsigned, event *, event *);
+int clEnqueueReadImage(handle, handle, unsigned, size_t *, size_t *, size_t, size_t, void *,
+                       unsigned, event *, event *);
+int clEnqueueWriteImage(handle, handle, unsigned, size_t *, size_t *, size_t, size_t, void *,
+                        unsigned, event *, event *);
 int clEnqueueCopyBuffer(handle, handle, handle, size_t, size_t, size_t, unsigned, event *, event *);
 int clEnqueueFillBuffer(handle, handle, void *, size_t, size_t, size_t, unsigned, event *, event *);
 int clEnqueueMigrateMemObjects(handle, unsigned, handle *, uint64_t, unsigned, event *, event *);

@@ -39,6 +39,22 @@ class Write(NamedTuple):
         )
 
 
+class ImageTransfer(NamedTuple):
+    """A box of pixels to or from host memory that has no gaps. A read blocks."""
+
+    image: int
+    origin: Sequence[int]
+    region: Sequence[int]
+    host: Any
+    uploading: bool
+
+    def enqueue(self, queue: int, count: int, waits: Any, event: Any, /, *_: Any) -> int:
+        image, origin, region, host, uploading = self
+        call = lib.clEnqueueWriteImage if uploading else lib.clEnqueueReadImage
+        box = origin, region, 0, 0, ffi.from_buffer(host)
+        return call(queue, image, not uploading, *box, count, waits, event)  # type: ignore[no-any-return]
+
+
 class Copy(NamedTuple):
     source: int
     target: int
@@ -74,6 +90,13 @@ class Launch(NamedTuple):
         return lib.clEnqueueNDRangeKernel(  # type: ignore[no-any-return]
             queue, self.kernel, 3, NULL, self.size, self.local, count, waits, event
         )
+
+
+def buffer_transfer(buffer: int, start: int, uploading: bool, offset: int, host: Any) -> Step:
+    """The part at `offset` of a transfer that begins at `start`. A read blocks."""
+    if uploading:
+        return Write(buffer, start + offset, host)
+    return Read(buffer, start + offset, host, blocking=True)
 
 
 def run(step: Step, queue: int, operation: str) -> None:

@@ -1,7 +1,6 @@
 """What becomes of open devices when the process forks or exits."""
 
 import atexit
-import contextlib
 import os
 import sys
 import weakref
@@ -13,6 +12,7 @@ from focl.driver.polling import NEVER
 from focl.errors import DeviceError, Error, WaitTimeoutError
 from focl.runtime.context import DeviceContext
 from focl.runtime.queues.host_work import skipped
+from focl.terminal import tell
 
 # Whoever has given up on a wait does not want to sit through it at exit.
 _GRACE = 0.2
@@ -55,8 +55,7 @@ def _disown() -> None:
 
 def fail_at_exit(message: str) -> None:
     """Report a failure that can no longer be raised, and keep the exit status from being 0."""
-    with contextlib.suppress(OSError), open(2, "w", errors="replace", closefd=False) as terminal:
-        terminal.write(f"focl: {message}\n")
+    tell(f"focl: {message}")
     if _ending() is None:
         exiting.exit_with_failure()
 

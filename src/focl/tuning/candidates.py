@@ -35,6 +35,7 @@ class Levers(NamedTuple):
     loops: bool = False
     rows: bool = False
     registers: bool = False
+    grid_stride: bool = False
     single_axes: frozenset[int] = frozenset()
     """The axes along which a work-item may run only one item."""
 
@@ -90,6 +91,7 @@ class Candidates:
             and (not variant.window or (variant.window in WINDOWS and levers.rows and not woven))
             and (not variant.strided or (len(self._size) == 1 and not variant.looped))
             and (not variant.roomy or levers.registers)
+            and (not variant.contiguous or (levers.grid_stride and variant.items == (1,)))
         )
 
     def _on_gpu(self, best: Setting) -> Runs:
@@ -183,6 +185,10 @@ class Candidates:
             yield [best.but(local=s) for s in shapes if math.prod(s) >= _SMALLEST_GROUP]
 
     def _on_cpu(self, best: Setting) -> Runs:
+        if not best.variant:
+            yield [self._usual(Variant(self._ones, looped=True, contiguous=True))]
+        elif best.variant.contiguous:
+            return
         variant = best.variant or Variant(self._ones, looped=True)
         start = best if best.variant else self._usual(variant)
         # Which counts make good vector code is erratic, so most stand alone. But each is a build,

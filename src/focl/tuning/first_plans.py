@@ -23,6 +23,8 @@ class FirstPlans:
         self._first_sizes: set[Shape] = set()
 
     def plan(self, launch: Launch) -> Plan:
+        if launch.local:
+            return launch.written_plan()
         key = launch.offset, launch.size, launch.layout
         if (plans := self._plans.get(key)) is None:
             if len(self._plans) >= _PLANS_KEPT:

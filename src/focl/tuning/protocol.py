@@ -127,8 +127,10 @@ class Launch(Protocol):
     offset: Shape
     size: Shape
     layout: Layout
+    local: Shape | None
+    """The work-group of the launch as it was written."""
     has_local: bool
-    """The caller has chosen the work-group."""
+    """The caller insists on it."""
 
     @property
     def counter(self) -> Counter: ...

@@ -7,6 +7,7 @@ from typing import Protocol
 from focl.compiler.interface import Conditions
 from focl.compiler.passes.base import Pass
 from focl.compiler.passes.coarsen import Coarsen, range_arguments
+from focl.compiler.passes.contiguous import Contiguous
 from focl.compiler.passes.no_alias import NoAlias
 from focl.compiler.passes.reserve import Reserve
 from focl.compiler.passes.specialise import Specialise
@@ -81,6 +82,7 @@ class Automatic:
             loops=facts.loops,
             rows=rewrite and facts.rows,
             registers=subject.info.is_nvidia and not has_own_limit,
+            grid_stride=facts.grid_stride and not any(launch.offset),
             single_axes=facts.uneven_axes,
         )
         self.directions = self._candidates = Candidates(launch.size, subject.target, levers)
@@ -147,6 +149,8 @@ def passes_for(
     passes: list[Pass] = []
     if variant.window and assumptions.separate:
         passes.append(Windows(variant.window))
+    if variant.contiguous and assumptions.separate:
+        passes.append(Contiguous())
     if variant.unrolled:
         passes.append(Unroll())
     if assumptions.constants or assumptions.multiples:

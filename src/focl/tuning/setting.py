@@ -35,6 +35,8 @@ class Variant(_Value, frozen=True):
     strided: bool = False
     roomy: bool = False
     """The compiler may spend registers freely, so fewer items run at once but each runs ahead."""
+    contiguous: bool = False
+    """Each work-item takes adjacent turns of the kernel's grid-stride loop."""
 
     @property
     def axes(self) -> tuple[int, ...]:
@@ -44,6 +46,7 @@ class Variant(_Value, frozen=True):
         parts = ["axes swapped"] * self.swapped + ["unrolled"] * self.unrolled
         parts += [f"rows by {self.window}"] * bool(self.window)
         parts += ["striding"] * self.strided + ["more registers"] * self.roomy
+        parts += ["adjacent turns"] * self.contiguous
         if math.prod(self.items) > 1:
             order = "side by side" if self.interleaved else "in turn"
             parts.insert(0, f"{'x'.join(map(str, self.items))} items {order}")

@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 _WORKLOADS_KEPT = 64
 _TOO_SHORT = "it has not run for long enough"
 
-_Key = tuple[SizeClass, Layout]
+_Key = tuple[SizeClass, Layout, Shape | None]
+"""The last is the work-group to beat, if the launch suggests one."""
 
 
 class Tuner:
@@ -42,6 +43,7 @@ class Tuner:
         self._watch: Watch | None = Watch(
             subject.timings, subject.config.thresholds.notable_seconds
         )
+        self._earlier_launches = 0
         self._space: Space | None = None
         self._workloads: dict[_Key, Workload] = {}
         self._reports: dict[tuple[_Key, str], Callable[[], Tuning]] = {}
@@ -49,7 +51,7 @@ class Tuner:
         self._starting = threading.Lock()
 
     def launch(self, launch: Launch) -> None:
-        key = SizeClass.of(launch.offset, launch.size), launch.layout
+        key = _key_of(launch)
         if reason := self._reason(launch):
             self._publish(key, reason)
             launch.enqueue_as_written(*self.untuned_geometry(launch))
@@ -59,6 +61,10 @@ class Tuner:
             self._publish(key)
         else:
             self._workload(launch, key).launch(launch)
+
+    def skip_watch(self, launches: int) -> None:
+        """For a kernel that has proved itself elsewhere, in this many launches."""
+        self._watch, self._earlier_launches = None, launches
 
     def untuned_geometry(self, launch: Launch) -> tuple[Shape | None, Shape | None]:
         """Launches without `local=` get a space's first setting even so, as they rely on it."""
@@ -72,7 +78,7 @@ class Tuner:
 
         if not all(launch.size):
             return Tuning(self._subject.name, "0", str(Setting()), None, (), "the launch is empty")
-        key = SizeClass.of(launch.offset, launch.size), launch.layout
+        key = _key_of(launch)
         if reason := self._reason(launch) or self._unrehearsable:
             self._publish(key, reason)
             return self._untuned(key, reason)
@@ -142,9 +148,9 @@ class Tuner:
 
     def _name(self, key: _Key) -> str:
         subject, space = self._subject, self._space
-        size_class, layout = key
+        size_class, layout, hint = key
         parts: list[object] = [size_class, space and (space.settings, space.tolerance)]
-        parts += [layout] * (layout != Layout())
+        parts += [layout] * (layout != Layout()) + [hint] * bool(hint and not space)
         return name_of(subject.text, subject.options, subject.info, subject.name, *parts)
 
     def _is_stored(self, key: _Key) -> bool:
@@ -154,7 +160,8 @@ class Tuner:
         return TuningCache(self._subject.config.cache_dir).has(self._name(key))
 
     def _workload(self, launch: Launch, key: _Key) -> "Workload":
-        watch, self._watch = self._watch, None
+        if watch := self._watch:
+            self.skip_watch(watch.launches)
         self._publish(key)
         if (workload := self._workloads.get(key)) is not None:
             return workload
@@ -171,6 +178,12 @@ class Tuner:
                 )
                 workload = Workload(subject, launch, space, self._name(key), self._budgets)
                 with subject.lock:
-                    workload.count(watch.launches if watch else 0)
+                    workload.count(self._earlier_launches)
+                    self._earlier_launches = 0
                     self._workloads[key] = workload
             return workload
+
+
+def _key_of(launch: Launch) -> _Key:
+    hint = None if launch.has_local else launch.local
+    return SizeClass.of(launch.offset, launch.size), launch.layout, hint

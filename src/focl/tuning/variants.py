@@ -1,6 +1,7 @@
 """Getting a setting ready for the user's data: built, and seen to match."""
 
 import logging
+import math
 from collections.abc import Hashable, Sequence
 from functools import partial
 from time import perf_counter, thread_time
@@ -212,6 +213,8 @@ class VariantCache:
 
     def _price(self, setting: Setting, launch_seconds: float) -> float:
         """What it is expected to cost until its trial can begin."""
+        if setting.variant and setting.variant.contiguous:  # It is nearly sure to pay at once.
+            return -math.inf
         compares = not self.vouches_for(setting)
         price = self._stall(setting) + compares * self.validator.cost * launch_seconds
         if self._on_cpu:  # PoCL compiles once for the build, and again at the first launch.

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from focl.compiler import builtins
 from focl.compiler.analysis.flow import Flow
+from focl.compiler.analysis.grid_stride import independent_turns
 from focl.compiler.analysis.pointers import Pointers
 from focl.compiler.analysis.ranges import bare, guarded_axes, split_guards
 from focl.compiler.analysis.rounding import Rounding
@@ -68,6 +69,7 @@ def examine(kernel: Kernel, options: Sequence[str], *, exact_arithmetic: bool) -
         intricate_loops=_has_intricate_loops(nodes),
         interleaves=can_interleave(function),
         rows=not observes and any(row_loops(kernel, pointers)),
+        grid_stride=not (observes or interacts) and bool(independent_turns(kernel, pointers)),
     )
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from focl.compiler import builtins
 from focl.compiler.builtins import Builtin
 from focl.compiler.ir import CHANGES, LOADS, Function, Node, Op, Variable, integer_of, whole_of
+from focl.compiler.types import SIZE
 
 _ASKS_ONLY = (Builtin.GLOBAL_ID, Builtin.RANGE)
 _EFFECTS = (*CHANGES, Op.CALL, Op.ASSERT, Op.STATEMENTS)
@@ -92,7 +93,8 @@ def axis_asked(node: Node, name: str) -> int | None:
 
 
 def holds_ids(node: Node) -> bool:
-    return node.type.is_integer and not node.type.is_vector and node.type.size >= 4
+    type = node.type
+    return type == SIZE or (type.is_integer and not type.is_vector and type.size >= 4)
 
 
 def bare(node: Node) -> Node:

@@ -86,13 +86,14 @@ class TunableKernel:
 
 
 class TunableCall:
-    __slots__ = ("_call", "_owner", "counter", "has_local", "layout", "offset", "size")
+    __slots__ = ("_call", "_owner", "counter", "has_local", "layout", "local", "offset", "size")
 
     def __init__(self, owner: TunableKernel, call: Call) -> None:
         self._owner = owner
         self._call = call
         self.counter = bound = call.bound
         self.offset, self.size, self.layout = bound.offset, bound.size, call.layout
+        self.local = call.local
         self.has_local = call.spelling is not None
 
     def integer(self, place: int) -> int:
@@ -120,7 +121,8 @@ class TunableCall:
         return guard is None or guard(*self._call.values)
 
     def admits(self, plan: Plan) -> bool:
-        return plan.guard is None or plan.guard(*self._call.values)
+        fits_the_queue = len(plan.steps) == 1 or self._call.queue.takes_parts
+        return fits_the_queue and (plan.guard is None or plan.guard(*self._call.values))
 
     def plan(
         self,

@@ -92,5 +92,10 @@ def is_direct(array: HostArray) -> bool:
     return array.flags.c_contiguous and array.dtype.isnative
 
 
+def as_bytes(array: HostArray) -> Bytes:
+    """The memory of a C-contiguous array."""
+    return np.asarray(array).reshape(-1).view(np.uint8)
+
+
 def contiguous(array: HostArray) -> HostArray:
     return array if is_direct(array) else np.asarray(array, array.dtype.newbyteorder("="), "C")

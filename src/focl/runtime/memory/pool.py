@@ -4,6 +4,7 @@ import contextlib
 import gc
 import logging
 from collections import defaultdict, deque
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from focl.units import MiB, format_bytes
 _log = logging.getLogger("focl.memory")
 
 _ALWAYS_CACHED = 256 * MiB
+_MOST_KINDS = 1024
 _BLOCKS_TRIED = 8
 _ARRAYS_LISTED = 5
 
@@ -78,7 +80,7 @@ class Pool:
         self.in_use = self.cached = self.scratch = self.peak = 0
         self.limit: int | None = None
         self._lent: set[Block] = set()
-        self._spare: defaultdict[int, deque[Block]] = defaultdict(deque)
+        self._spare: defaultdict[Hashable, deque[Block]] = defaultdict(deque)
         # Finalisers run at any moment, even inside this class, so they only leave blocks here.
         self._returned: deque[Block] = deque()
 
@@ -96,7 +98,10 @@ class Pool:
         """Memory that `queue` can use without waiting for another."""
         with self._scheduler.lock:
             try:
-                return self._lend(self._obtain(queue, capacity_for(nbytes)), nbytes, name)
+                capacity = capacity_for(nbytes)
+                return self.lend(
+                    self.reuse(queue, capacity) or self._create(capacity), nbytes, name
+                )
             except OutOfMemoryError:
                 self.trim()
         return self._allocate_in_need(nbytes, name)
@@ -122,18 +127,19 @@ class Pool:
             self._spare.clear()
             self.cached = 0
 
-    def _obtain(self, queue: CommandQueue, capacity: int) -> Block:
+    def reuse(self, queue: CommandQueue, kind: Hashable) -> Block | None:
+        """A cached block that `queue` can use without waiting for another. Needs the lock."""
         if self._returned:
             self._sort_returns()
-        if spare := self._spare.get(capacity):
+        if spare := self._spare.get(kind):
             for _ in range(min(len(spare), _BLOCKS_TRIED)):
                 if _hand_over(spare[-1], queue):
-                    self.cached -= capacity
+                    self.cached -= spare[-1].capacity
                     return spare.pop()
                 spare.rotate()
-        if self.cached > max(self.peak, _ALWAYS_CACHED):
+        if self.cached > max(self.peak, _ALWAYS_CACHED) or len(self._spare) > _MOST_KINDS:
             self.trim()
-        return self._create(capacity)
+        return None
 
     def _allocate_in_need(self, nbytes: int, name: str) -> Region:
         """Try ever slower ways to make room, and do without the rounding if that helps."""
@@ -143,7 +149,7 @@ class Pool:
                 self.trim()
                 for capacity in (capacity_for(nbytes), nbytes):
                     with contextlib.suppress(OutOfMemoryError):
-                        return self._lend(self._create(capacity), nbytes, name)
+                        return self.lend(self._create(capacity), nbytes, name)
         with self._scheduler.lock:
             raise OutOfMemoryError(self._explain(nbytes, name))
 
@@ -159,7 +165,8 @@ class Pool:
         _log.debug("allocating %d bytes on %s", capacity, self._scheduler.info.name)
         return Block(self._scheduler.driver.allocate(capacity) if capacity else None, capacity)
 
-    def _lend(self, block: Block, nbytes: int, name: str) -> Region:
+    def lend(self, block: Block, nbytes: int, name: str) -> Region:
+        """The block comes back when the region's allocation is released. Needs the lock."""
         block.name = name
         self.in_use += block.capacity
         self._lent.add(block)
@@ -190,7 +197,7 @@ class Pool:
             self._lent.remove(block)
             if block.reusable:
                 self.cached += block.capacity
-                self._spare[block.capacity].append(block)
+                self._spare[block.kind].append(block)
             for observer in self._scheduler.timings.observers:
                 observer.memory(self.in_use)
 

@@ -1,6 +1,6 @@
 """Device memory, from the driver's buffer down to the range that one command touches."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 
 from focl.driver import context, native
 from focl.errors import ArgumentError
@@ -19,6 +19,8 @@ class Block:
         self.aligned = aligned
         """False for a PyOpenCL buffer that lies in the user's own host memory."""
         self.capacity = capacity
+        self.kind: Hashable = capacity
+        """Blocks of one kind can stand in for each other."""
         self.handle: int = 0 if buffer is None else buffer.int_ptr
         self.pointer = native.handle_bytes(self.handle)
         self.hazards: Hazards[Fence] = Hazards()

@@ -1,16 +1,14 @@
-"""One staged transfer, whose chunks any number of threads move."""
+"""A staged transfer that runs in the background, in its turn on a queue."""
 
 import contextlib
-import threading
 from collections.abc import Sequence
+from functools import partial
 from time import perf_counter_ns
-
-import numpy as np
 
 from focl.driver import native, steps
 from focl.errors import Error
 from focl.profiling.records import Command
-from focl.runtime.memory.host import Bytes, HostArray, contiguous
+from focl.runtime.memory.host import HostArray, as_bytes, contiguous
 from focl.runtime.memory.region import Region
 from focl.runtime.memory.staging import Stager
 from focl.runtime.queues.fence import Gate
@@ -34,60 +32,36 @@ class Job(HostWork):
         scheduler = region.allocation.scheduler
         super().__init__(gate, after, scheduler.faults)
         self._stager = stager
-        self._queue = stager.queue.int_ptr
-        self._kind = command.kind
+        self._uploading = command.kind == "write"
         self._host = host
         self._start = region.start
         self._block = region.block  # Keeps the buffer, should the array be freed.
-
-        self._lock = threading.Lock()
-        self._chunks = range(0, host.nbytes, stager.chunk)
-        self._unclaimed = iter(self._chunks)
-        self._workers = 0
-        self._failure: Exception | None = None
-
-        self._timings = scheduler.timings
+        self._scheduler = scheduler
         self._readers = scheduler.timings.announce(command)
         self._times = submitted(command, queue_name, perf_counter_ns())
-        self._first: native.EventHandle | None = None
+        self._turns = iter([True])
 
     def run(self) -> None:
-        self._host = contiguous(self._host).reshape(-1).view(np.uint8)
-        if self._readers:
-            self._first = native.marker(self._queue)
-        self._stager.hand_out(self, len(self._chunks))
+        self._stager.hand_out(self._move)
 
-    def help(self, slot: Bytes) -> None:
-        with self._lock:
-            if self.ended:
-                return
-            self._workers += 1
+    def _move(self) -> None:
+        if not next(self._turns, False):  # After Ctrl-C, the job may have been started twice.
+            return
+        step = partial(steps.buffer_transfer, self._block.handle, self._start, self._uploading)
         try:
-            for offset in self._unclaimed:
-                piece = self._host[offset : offset + slot.size]
-                self._move(piece, slot[: piece.size], self._start + offset)
+            first = self._timestamp()
+            self._stager.move(as_bytes(contiguous(self._host)), step, uploading=self._uploading)
+            if first is not None and (last := self._timestamp()) is not None:
+                events = map(native.to_pyopencl, (first, last))
+                self._scheduler.timings.watch(self._readers, self._times, *events)
         except Exception as error:
-            self._failure = error
-        with self._lock:
-            self._workers -= 1
-            if not self._workers:
-                self._report_times()
-                self.end(self._failure)
-
-    def _move(self, piece: Bytes, slot: Bytes, offset: int) -> None:
-        if self._kind == "write":
-            np.copyto(slot, piece)
-            self._run(steps.Write(self._block.handle, offset, slot))
+            self.end(error)
         else:
-            self._run(steps.Read(self._block.handle, offset, slot))
-            np.copyto(piece, slot)
+            self.end()
 
-    def _run(self, step: steps.Step) -> None:
-        native.wait(steps.run_with_event(step, self._queue, f"The {self._kind}"))
-
-    def _report_times(self) -> None:
+    def _timestamp(self) -> native.EventHandle | None:
         with contextlib.suppress(Error):  # A lost time must not lose the transfer.
-            if self._first is not None:
-                native.wait(last := native.marker(self._queue))
-                events = map(native.to_pyopencl, (self._first, last))
-                self._timings.watch(self._readers, self._times, *events)
+            if self._readers:
+                native.wait(event := native.marker(self._scheduler.driver.stopwatch.int_ptr))
+                return event
+        return None

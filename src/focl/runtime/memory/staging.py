@@ -1,77 +1,161 @@
 """Large transfers between ordinary host memory and a discrete GPU.
 
 A driver moves such memory through pinned buffers on one thread, at that core's copy rate. Here
-several threads do, each through a pinned chunk of its own.
+several threads copy chunks through pinned slots, while the bus carries the chunks that are ready.
 """
 
+import contextlib
 import functools
 import os
 import threading
-import weakref
+from collections.abc import Callable
 from queue import Empty, SimpleQueue
-from typing import Protocol
 
-from focl.driver import context
+import numpy as np
+
+from focl.driver import context, native, steps
 from focl.runtime.memory.host import Bytes, HostArray
 from focl.runtime.queues.host_work import spawn
 from focl.units import MiB
 
-_MOST_THREADS = 12
+_MOST_THREADS = 11
 _FEWEST_THREADS = 3
+_MOST_SLOTS = 24
 _IDLE_SECONDS = 10
 
-
-class Task(Protocol):
-    def help(self, slot: Bytes) -> None:
-        """Move chunks through one thread's pinned `slot`, until none is left."""
+ChunkStep = Callable[[int, Bytes], steps.Step]
+"""The step that moves the chunk at an offset of the host memory, through the given slot."""
 
 
 class Stager:
     def __init__(self, driver: context.Context) -> None:
         self._driver = driver
-        self.chunk = 4 * MiB
-        self.smallest = 16 * MiB
-        # Pinning the chunks costs about as much as moving this many bytes the slow way.
+        self.chunk = 2 * MiB
+        self.smallest = 4 * MiB
+        # Pinning the slots costs about as much as moving this many bytes the slow way.
         self.patience = 64 * MiB
         self.threads = min(_MOST_THREADS, (os.cpu_count() or 1) * 3 // 4) or 1
         self.enabled = driver.info.discrete and self.threads >= _FEWEST_THREADS
-        self._tasks: SimpleQueue[Task] = SimpleQueue()
-        self._awake = 0
-        self._slots: list[Bytes] = []
-        self._running: weakref.WeakSet[Task] = weakref.WeakSet()
+        self._tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._awake = self._slots = 0
+        self._free: list[Bytes] = []
+        self._sent: list[Bytes] = []
+        """Slots that an upload may still be reading."""
         self._lock = threading.Lock()
+        self._sending, self._settling = threading.Lock(), threading.Lock()
 
     @functools.cached_property
     def queue(self) -> context.RawQueue:
-        return self._driver.queue()
+        return self._driver.queue(timed=False)
 
     def suits(self, host: HostArray, *, awaited: bool) -> bool:
-        """The driver's own copy would hold up a caller who has other things to do."""
-        smallest = self.smallest if awaited else self.smallest // 2
+        """A transfer that nobody waits for has to make up for its user event as well."""
+        smallest = self.smallest if awaited else 2 * self.smallest
         if not self.enabled or host.nbytes < smallest or context.is_pinned(host):
             return False
         self.patience -= host.nbytes
         return self.patience <= 0
 
-    def hand_out(self, task: Task, chunks: int) -> None:
+    def move(self, host: Bytes, step: ChunkStep, *, uploading: bool, chunk: int = 0) -> None:
+        """Transfer now, and wait for it. `chunk` may be less than the usual one."""
+        chunks = _Chunks(self, host, step, uploading, chunk or self.chunk)
+        try:
+            self.hand_out(chunks.help, len(chunks.unfinished) - 1)
+            chunks.complete()
+        except KeyboardInterrupt:  # Other threads must not go on out of their turn.
+            chunks.complete()
+            raise
+
+    def hand_out(self, task: Callable[[], None], threads: int = 1) -> None:
+        threads = min(threads, self.threads)
         with self._lock:
-            self._running.add(task)
-            while self._awake < min(self.threads, chunks * len(self._running)):
-                spawn(self._serve, self._slots.pop() if self._slots else self._new_slot())
+            while self._awake < min(self.threads, threads + 1):
+                spawn(Stager._serve, self)
                 self._awake += 1
-            for _ in range(min(self.threads, chunks)):
+            for _ in range(threads):
                 self._tasks.put(task)
 
-    def _new_slot(self) -> Bytes:
-        return self._driver.pinned(self.chunk)
+    def upload(self, piece: Bytes, step: ChunkStep, offset: int) -> None:
+        slot = self._take_slot()
+        np.copyto(part := slot[: piece.size], piece)
+        try:
+            with self._sending:  # A buffer's first use allocates it, which is not thread-safe in PoCL.
+                steps.run(step(offset, part), self.queue.int_ptr, "The write")
+        finally:
+            self._sent.append(slot)
 
-    def _serve(self, slot: Bytes) -> None:
+    def download(self, piece: Bytes, step: ChunkStep, offset: int) -> None:
+        slot = self._take_slot()
+        steps.run(step(offset, part := slot[: piece.size]), self.queue.int_ptr, "The read")
+        np.copyto(piece, part)
+        self._free.append(slot)
+
+    def settle(self) -> None:
+        """Wait for the uploads that have been enqueued."""
+        with self._settling:
+            count = len(self._sent)
+            native.finish(self.queue.int_ptr)
+            sent, self._sent[:count] = self._sent[:count], []
+            self._free += sent
+
+    def _take_slot(self) -> Bytes:
+        if not self._free and self._slots >= _MOST_SLOTS:
+            self.settle()
+        try:
+            return self._free.pop()
+        except IndexError:
+            self._slots += 1
+            return self._driver.pinned(self.chunk)
+
+    def _serve(self) -> None:
         while True:
             try:
-                self._tasks.get(timeout=_IDLE_SECONDS).help(slot)
+                self._tasks.get(timeout=_IDLE_SECONDS)()
             except Empty:  # A thread that stayed would keep its device alive.
                 with self._lock:
                     if self._tasks.empty():
                         self._awake -= 1
-                        self._slots.append(slot)
                         return
+
+
+class _Chunks:
+    """One transfer. Any number of threads may help, and one completes it."""
+
+    def __init__(
+        self, stager: Stager, host: Bytes, step: ChunkStep, uploading: bool, chunk: int
+    ) -> None:
+        self._stager = stager
+        self._host = host
+        self._step = step
+        self._chunk = chunk
+        self._uploading = uploading
+        self.queue = stager.queue  # Made now, or each helper would make one.
+        self.unfinished = set(offsets := range(0, host.size, chunk))
+        self._unclaimed = iter(offsets)
+        self._helpers: list[threading.Lock] = []
+
+    def help(self) -> None:
+        """A chunk that fails here is left to `complete`, which can raise the error."""
+        with (working := threading.Lock()), contextlib.suppress(Exception):
+            self._helpers.append(working)
+            for offset in self._unclaimed:
+                self._move(offset)
+
+    def complete(self) -> None:
+        """A call that Ctrl-C has cut short can be repeated."""
+        try:
+            self.help()
+            list(self._unclaimed)  # After a failure, no helper may begin another chunk.
+            for working in self._helpers:
+                with working:
+                    pass
+            for offset in sorted(self.unfinished):
+                self._move(offset)
+        finally:
+            if self._uploading:
+                self._stager.settle()
+
+    def _move(self, offset: int) -> None:
+        move = self._stager.upload if self._uploading else self._stager.download
+        move(self._host[offset : offset + self._chunk], self._step, offset)
+        self.unfinished.remove(offset)

@@ -1,6 +1,7 @@
 """Moving bytes between the host and a region, by whichever route is fastest."""
 
 from collections.abc import Collection
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from focl.driver import context, steps
 from focl.profiling.records import Command
 from focl.runtime.memory import host_memory
-from focl.runtime.memory.host import HostArray, contiguous, is_direct
+from focl.runtime.memory.host import HostArray, as_bytes, contiguous, is_direct
 from focl.runtime.memory.host_memory import HostMemory
 from focl.runtime.memory.region import Region
 from focl.runtime.memory.staged_job import Job
@@ -104,7 +105,8 @@ class Transfers:
         # An upload has to go on record if it could take the place of spoilt data.
         is_watched = scheduler.timings.observers or (uploading and scheduler.faults.watched)
         if staged:
-            self._move_staged(queue, command_for(kind, name, region.nbytes), accesses, host)
+            command = command_for(kind, name, region.nbytes)
+            self._move_staged(queue, command, accesses, host, bool(is_watched))
         elif is_watched or queue.out_of_order or queue.conflicts(accesses):
             self._enqueue(queue, command_for(kind, name, region.nbytes), accesses, host).wait()
         elif queue.busy and region.nbytes <= _SNAPSHOT and not scheduler.gated:
@@ -129,14 +131,25 @@ class Transfers:
         # After Ctrl-C the read may still be pending, so only success gives the memory back.
         part = pinned[: region.nbytes]
         queue.drain(last=steps.Read(region.block.handle, region.start, part))
-        np.asarray(host).reshape(-1).view(np.uint8)[:] = part
+        as_bytes(host)[:] = part
         self._pinned.append(pinned)
 
     def _move_staged(
-        self, queue: CommandQueue, command: Command, accesses: _Accesses, host: HostArray
+        self,
+        queue: CommandQueue,
+        command: Command,
+        accesses: _Accesses,
+        host: HostArray,
+        is_watched: bool,
     ) -> None:
         for fence in self._host_queue.conflicts(accesses):
             fence.wait()
+        if not is_watched:
+            region, uploading = accesses[0]
+            block = region.block  # Keeps the buffer, should another thread free the array.
+            step = partial(steps.buffer_transfer, block.handle, region.start, uploading)
+            self.stager.move(as_bytes(host), step, uploading=uploading)
+            return
         with self._scheduler.lock:
             job = self._stage(self._host_queue, queue, command, accesses, host)
         job.wait()

@@ -35,6 +35,8 @@ class CommandQueue(DriverQueue):
     ) -> None:
         super().__init__(scheduler, raw, twin)
         self.name = name
+        self.takes_parts = True
+        """A launch may run as several ranges, as nobody is given the event of one of them."""
         self.doubtful_reads: set[Fault] = set()
         """What the downloads since the last wait rely on."""
         self.dormant: weakref.WeakSet[Any] = weakref.WeakSet()

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import lru_cache
 from itertools import count
 
-from focl.driver import hooks
-from focl.driver.hooks import Enqueued, Lane, Launch
-from focl.driver.hooks_calls import Transfer
+from focl.driver.hooks import watching
+from focl.driver.hooks.calls import Transfer
+from focl.driver.hooks.watching import Enqueued, Lane, Launch
 from focl.profiling.capture import MAX_ROWS, Capture, HostTotals, HostWork, told_apart
 from focl.profiling.recorder import Recorder
 from focl.profiling.records import Command, Resources, Timing
@@ -19,7 +19,7 @@ _NAMED_KERNELS = 3
 
 
 class ForeignCommands:
-    """A `hooks.Listener` with a recorder for each device that the program turns out to use."""
+    """A `watching.Listener` with a recorder for each device that the program turns out to use."""
 
     def __init__(self, new_recorder: Callable[[], Recorder]) -> None:
         self._new_recorder = new_recorder
@@ -31,7 +31,7 @@ class ForeignCommands:
         self._retrievals = HostTotals()
         numbers = count(1)
         self._queue_name = lru_cache(MAX_ROWS)(lambda _: f"PyOpenCL queue {next(numbers)}")
-        hooks.install(self)
+        watching.install(self)
 
     def enqueued(self, what: Launch | Transfer, how: Enqueued) -> None:
         command = _command(what)

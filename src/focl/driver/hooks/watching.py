@@ -2,19 +2,19 @@
 
 import threading
 from collections.abc import Callable
-from functools import wraps
+from functools import partial
 from time import perf_counter, perf_counter_ns
 from typing import Any, NamedTuple, Protocol
 
 import pyopencl as cl
 
-from focl.driver import native
+from focl.driver import native, patching
 from focl.driver.discovery import type_of
-from focl.driver.hooks_calls import TRANSFERS, Transfer, launch_shape
-from focl.driver.hooks_queue import CommandQueue
-from focl.driver.pocl_cpu import name_cpu
+from focl.driver.hooks import builds
+from focl.driver.hooks.calls import TRANSFERS, LaunchRequest, Transfer
 from focl.driver.quirks import quirks_of
 
+_PROFILING = cl.command_queue_properties.PROFILING_ENABLE
 _GROUP_INFO = (
     cl.kernel_work_group_info.LOCAL_MEM_SIZE,
     cl.kernel_work_group_info.PRIVATE_MEM_SIZE,
@@ -46,11 +46,12 @@ class Enqueued(NamedTuple):
     thread: int
     called: int
     returned: int
+    first: Any
     event: Any
 
     def times(self) -> tuple[int, ...] | None:
         """Queued, submitted, start and end: None until finished, zeros if they cannot be had."""
-        return native.timestamps(self.event, self.event, self.lane.tick)
+        return native.timestamps(self.first, self.event, self.lane.tick)
 
     def flush(self) -> None:
         self.event.command_queue.flush()
@@ -69,38 +70,47 @@ class Listener(Protocol):
 
 
 def install(listener: Listener) -> None:
-    """Watch PyOpenCL for the rest of this process. Names imported from it earlier are missed."""
-    _replace("CommandQueue", CommandQueue)
-    _watch("enqueue_nd_range_kernel", _launch_describer(listener), listener)
-    for name, describe in TRANSFERS.items():
-        # Builds of PyOpenCL for OpenCL 1.2, as on macOS, lack the calls for shared memory.
-        if hasattr(cl._cl, name):
-            _watch(name, describe, listener)
-    _watch_builds(listener)
+    """Watch PyOpenCL for the rest of this process."""
+    describers = {"enqueue_nd_range_kernel": _launch_describer(listener), **TRANSFERS}
+    hooks: dict[str, patching.Hook] = {
+        "CommandQueue.__init__": _with_profiling,
+        "Program.build": partial(_watch_builds, listener),
+    }
+    hooks |= {name: partial(_watch, listener, each) for name, each in describers.items()}
+    patching.install(patching.Layer.PROFILER, hooks)
 
 
-def _replace(name: str, replacement: object) -> None:
-    for module in (cl, cl._cl):
-        if hasattr(module, name):
-            setattr(module, name, replacement)
+def _with_profiling(initialise: Any) -> Any:
+    def with_profiling(queue: Any, context: Any, device: Any = None, properties: Any = 0) -> None:
+        """Properties are a bit field, or a list of keys and values that may end in 0."""
+        if hasattr(properties, "__iter__"):
+            items = list(properties)
+            table = dict(zip(items[::2], items[1::2], strict=False))
+            key = cl.queue_properties.PROPERTIES
+            table[key] = table.get(key, 0) | _PROFILING
+            initialise(queue, context, device, [item for pair in table.items() for item in pair])
+        else:
+            initialise(queue, context, device, properties | _PROFILING)
+
+    return with_profiling
 
 
 def _watch(
-    name: str, describe: Callable[..., Launch | Transfer | None], listener: Listener
-) -> None:
-    enqueue = getattr(cl._cl, name)
-
-    @wraps(enqueue)
+    listener: Listener, describe: Callable[..., Launch | Transfer | None], enqueue: Any
+) -> Any:
     def watched(queue: cl.CommandQueue, *args: Any, **kwargs: Any) -> Any:
         called = perf_counter_ns()
         result = enqueue(queue, *args, **kwargs)
         returned = perf_counter_ns()
         if what := describe(queue, *args, **kwargs):
-            how = Enqueued(_lane(queue), threading.get_ident(), called, returned, _event(result))
-            listener.enqueued(what, how)
+            event = _event(result)
+            events = getattr(result, "first", event), event
+            listener.enqueued(
+                what, Enqueued(_lane(queue), threading.get_ident(), called, returned, *events)
+            )
         return result
 
-    _replace(name, watched)
+    return watched
 
 
 def _event(result: Any) -> cl.Event:
@@ -122,7 +132,10 @@ def _lane(queue: cl.CommandQueue) -> Lane:
 
 def _launch_describer(listener: Listener) -> Callable[..., Launch | None]:
     def describe(queue: Any, kernel: Any, *args: Any, **kwargs: Any) -> Launch | None:
-        size, local = launch_shape(*args, **kwargs)
+        try:
+            _, size, local = LaunchRequest(queue, kernel, *args, **kwargs).geometry()
+        except TypeError:  # An iterator, which the launch has used up.
+            size, local = (), None
         if 0 in size:  # PyOpenCL has put a marker in place of the empty launch.
             return None
         known = vars(kernel).setdefault("_focl_facts", {})
@@ -137,22 +150,16 @@ def _launch_describer(listener: Listener) -> Callable[..., Launch | None]:
     return describe
 
 
-def _watch_builds(listener: Listener) -> None:
-    build = cl.Program.build
-
-    @wraps(build)
+def _watch_builds(listener: Listener, build: Any) -> Any:
     def watched(program: Any, options: Any = None, *args: Any, **kwargs: Any) -> Any:
-        # Through `vars`, since a program takes any unknown attribute for the name of a kernel.
-        source = vars(program).get("_source")
-        for device in vars(program)["_context"].devices if source is not None else ():
-            name_cpu(device)
+        request = builds.request_of(program, options)
         start = perf_counter()
         result = build(program, options, *args, **kwargs)
         seconds = perf_counter() - start
-        if source is not None:
+        if request:
             kernels = program.get_info(cl.program_info.KERNEL_NAMES)
             devices = program.get_info(cl.program_info.DEVICES)
-            listener.built(hash((source, str(options), *devices)), kernels, seconds)
+            listener.built(hash((request.source, request.options, *devices)), kernels, seconds)
         return result
 
-    cl.Program.build = watched  # type: ignore[assignment]
+    return watched

@@ -4,12 +4,14 @@ The parameters here are named as PyOpenCL's are, because callers may pass them b
 """
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyopencl as cl
 
+from focl.driver.patching import unhooked
 from focl.units import format_bytes
 
 Kind = Literal["write", "read", "copy", "fill", "map"]
@@ -22,24 +24,42 @@ class Transfer(NamedTuple):
     nbytes: int
 
 
-def launch_shape(
-    global_work_size: Any,
-    local_work_size: Any,
-    global_work_offset: Any = None,
-    wait_for: Any = None,
-    g_times_l: bool = False,
-    allow_empty_ndrange: bool = False,
-) -> tuple[Shape, Shape | None]:
-    size = tuple(map(int, global_work_size))
-    if local_work_size is None:
-        return size, None
-    local = tuple(map(int, local_work_size))
-    if g_times_l:
-        # The size counts groups, and the shorter of the two is filled up with ones.
-        size += (1,) * (len(local) - len(size))
-        local += (1,) * (len(size) - len(local))
-        size = tuple(groups * items for groups, items in zip(size, local, strict=True))
-    return size, local
+class LaunchRequest(NamedTuple):
+    """The arguments of `enqueue_nd_range_kernel`."""
+
+    queue: Any
+    kernel: Any
+    global_work_size: Any
+    local_work_size: Any
+    global_work_offset: Any = None
+    wait_for: Any = None
+    g_times_l: Any = False
+    allow_empty_ndrange: Any = False
+
+    def geometry(self) -> tuple[Shape, Shape, Shape | None]:
+        """The offset, the size and the work-group. A wrong one raises `TypeError`."""
+        size, local, offset = map(_extents, self[2:5])
+        if not size or len(size) > 3:
+            raise TypeError
+        if local and self.g_times_l:
+            # The size counts groups, and the shorter of the two is filled up with ones.
+            size += (1,) * (len(local) - len(size))
+            local += (1,) * (len(size) - len(local))
+            size = tuple(map(operator.mul, size, local))
+            offset = offset and tuple(map(operator.mul, offset, local))
+        if any(each is not None and len(each) != len(size) for each in (local, offset)):
+            raise TypeError
+        return offset or (0,) * len(size), size, local
+
+
+def _extents(given: Any) -> Shape | None:
+    if given is not None and iter(given) is given:  # Reading it would leave nothing for PyOpenCL.
+        raise TypeError
+    return None if given is None else tuple(map(operator.index, given))
+
+
+def barrier(queue: Any, wait_for: Any) -> None:
+    unhooked("_enqueue_barrier_with_wait_list")(queue, wait_for)
 
 
 def _buffer(kind: Kind, buffer: Any, nbytes: int) -> Transfer:

@@ -1,0 +1,1 @@
+"""What PyOpenCL's calls mean, for the hooks that watch and accelerate them."""
