@@ -48,7 +48,8 @@ def stencil(on_gpu):
     queue, size = new_queue(), 3000 if on_gpu else 600
     kernel = loopy.make_kernel(
         "{[i, j]: 0 <= i, j < n}",
-        "out[i, j] = (u[(i+1) % n, j] + u[(i+n-1) % n, j] + u[i, (j+1) % n] + u[i, (j+n-1) % n]) / 4",
+        "out[i, j] = (u[(i+1) % n, j] + u[(i+n-1) % n, j]"
+        " + u[i, (j+1) % n] + u[i, (j+n-1) % n]) / 4",
         [loopy.GlobalArg("u, out", np.float32, shape="n, n"), ...],
         lang_version=(2018, 2),
     )

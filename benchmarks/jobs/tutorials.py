@@ -13,8 +13,8 @@ _HEAT = """
 __kernel void diffuse(__global const float *u, __global float *next, int n, float rate) {
     int i = get_global_id(0), j = get_global_id(1);
     if (i > 0 && j > 0 && i < n - 1 && j < n - 1) {
-        float around = u[(i - 1) * n + j] + u[(i + 1) * n + j] + u[i * n + j - 1] + u[i * n + j + 1];
-        next[i * n + j] = u[i * n + j] + rate * (around - 4 * u[i * n + j]);
+        int at = i * n + j;
+        next[at] = u[at] + rate * (u[at - n] + u[at + n] + u[at - 1] + u[at + 1] - 4 * u[at]);
     }
 }"""
 

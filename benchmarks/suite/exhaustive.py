@@ -24,7 +24,7 @@ def best_of_all(kernel, size, args):
     Results are not compared, so the yardstick may use variants that the tuner has to refuse.
     """
     subject = kernel._subject
-    bound = BoundLaunch(kernel.compiled, (0,) * len(size), size, kernel._strategy)
+    bound = BoundLaunch.alone(kernel.compiled, (0,) * len(size), size, kernel._strategy)
     launch = TunableCall(subject, launcher.call_for(bound, args, None, {}))
     space = Automatic(subject, launch, FirstPlans(subject))
     known = space.observe(launch)

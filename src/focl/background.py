@@ -8,6 +8,8 @@ from functools import partial
 
 _LONGEST_DELAY = 1.0
 
+_this_thread = threading.local()
+
 
 def start(work: Callable[[], None], name: str) -> bool:
     """Run `work` on a thread that exit waits for, as drivers crash if unloaded while building."""
@@ -38,27 +40,41 @@ def alongside(work: Callable[[threading.Event], None]) -> Iterator[None]:
 
 
 class Turnstile:
-    """Lets one job through at a time. None queues up, so exit waits for one at most."""
+    """Lets some jobs through at a time. None queues up, so exit waits for those at most."""
 
-    def __init__(self) -> None:
-        self._taken = threading.Lock()
+    def __init__(self, width: int = 1) -> None:
+        self._places = [threading.Lock() for _ in range(width)]
 
-    def offer(self, work: Callable[[], None]) -> None:
-        """Start `work` on another thread, if the way is free."""
-        if self._taken.acquire(blocking=False) and not start(
-            partial(self._run, work), "focl-tuner"
-        ):
-            self._taken.release()
+    def offer(self, work: Callable[[], None]) -> bool:
+        """Start `work` on another thread, if the way is free. Returns whether it was."""
+        if place := self._take():
+            if start(partial(_run_aside, place, work), "focl-tuner"):
+                return True
+            place.release()
+        return False
 
     def offer_here(self, work: Callable[[], None]) -> None:
-        if self._taken.acquire(blocking=False):
-            self._run(work)
+        if place := self._take():
+            try:
+                work()
+            finally:
+                place.release()
 
-    def _run(self, work: Callable[[], None]) -> None:
-        try:
-            work()
-        finally:
-            self._taken.release()
+    def _take(self) -> "threading.Lock | None":
+        return next((each for each in self._places if each.acquire(blocking=False)), None)
+
+
+def is_aside() -> bool:
+    """Whether this is a thread that a turnstile has started, which no caller waits for."""
+    return hasattr(_this_thread, "is_aside")
+
+
+def _run_aside(place: "threading.Lock", work: Callable[[], None]) -> None:
+    _this_thread.is_aside = True
+    try:
+        work()
+    finally:
+        place.release()
 
 
 class Postponed:

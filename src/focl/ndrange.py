@@ -2,11 +2,15 @@
 
 import math
 import operator
+from enum import Enum, auto
 from typing import NamedTuple, SupportsIndex
 
 from focl.errors import ArgumentError
 
 Shape = tuple[int, ...]
+
+NARROW_IDS = 1_000_000_000
+"""A kernel with `int` ids needs its rounded-up range to stay below 2**30."""
 
 
 class NDRange(NamedTuple):
@@ -15,6 +19,42 @@ class NDRange(NamedTuple):
     offset: Shape
     size: Shape
     local: Shape | None
+
+
+class Edges(Enum):
+    """What becomes of the items that are left over after the last whole group."""
+
+    NONE = auto()
+    """There must be none."""
+    GUARDED = auto()
+    """The size is rounded up, if the kernel's own guard stops the extra items."""
+    MASKED = auto()
+    """The size is rounded up, and a rewritten kernel is told the real range."""
+    TAILS = auto()
+
+
+class Limit(NamedTuple):
+    """A kernel's guard: an item does nothing unless `id + less + addends < parameter`."""
+
+    axis: int
+    place: int
+    less: int = 0
+    addends: tuple[int, ...] = ()
+    """The places of integer parameters."""
+
+
+class Cover(NamedTuple):
+    """How a plan covers any range of its size class."""
+
+    edges: Edges
+    local: Shape | None
+    limits: tuple[Limit, ...] = ()
+    spans: Shape = ()
+    """The items of one group, if a work-item runs several."""
+    axes: Shape = ()
+    """The user's axis for each of the launch's, if they differ."""
+    most: int = 0
+    """The most work-items to launch, if they stride through the range."""
 
 
 class Layout(NamedTuple):
@@ -39,6 +79,15 @@ class Target(NamedTuple):
     @property
     def is_cpu(self) -> bool:
         return self.type == "cpu"
+
+    @property
+    def tiny_groups(self) -> int:
+        """How many tiny groups cost as much as avoiding them.
+
+        That takes one more enqueue on a GPU, and on a CPU one more compilation, because PoCL
+        compiles a kernel anew for each shape.
+        """
+        return 1_000_000 if self.is_cpu else 16_000
 
 
 def round_up(count: SupportsIndex, multiple: SupportsIndex) -> int:

@@ -1,5 +1,7 @@
 import pytest
 
+from focl.ndrange import Limit
+
 SIGNATURE = "kernel void k(global const float *x, global float *y, int n)"
 
 
@@ -211,7 +213,14 @@ GUARDS = {
 @pytest.mark.parametrize("body", GUARDS)
 def test_a_kernels_own_bounds_are_read_only_from_a_plain_guard(facts_of, body):
     found = facts_of(f"kernel void k(global int *a, int w, int h) {{ {body} }}")
-    assert dict(found.guards) == GUARDS[body]
+    assert {each.axis: each.place for each in found.guards} == GUARDS[body]
+
+
+def test_a_guard_may_add_parameters_to_the_id(facts_of):
+    text = "kernel void k(global int *a, int k, int n) { int j = get_global_id(0) + (k + 1); %s }"
+    assert facts_of(text % "if (j < n - 2) a[j]++;").guards == (Limit(0, 2, 3, (1,)),)
+    assert facts_of(text % "if (j * 2 < n) a[j]++;").guards == ()
+    assert facts_of(text % "if (j < n - k) a[j]++;").guards == ()
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,9 @@ def bits(dev, kernel, launchable, size, data):
 
 def winners(dev, tuned, size, data, rng, most):
     """Install random settings, as far as they pass the tuner's own comparison."""
-    bound = BoundLaunch(tuned.compiled, *geometry.launch_range("k", size, 64), tuned._strategy)
+    bound = BoundLaunch.alone(
+        tuned.compiled, *geometry.launch_range("k", size, 64), tuned._strategy
+    )
     launch = TunableCall(
         tuned._subject, launcher.call_for(bound, arguments(dev, size, data), None, {})
     )

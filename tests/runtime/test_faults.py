@@ -54,9 +54,10 @@ class Saboteur:
             if not name.startswith("clRelease"):
                 patch.setitem(vars(native.lib), name, self.native(name, getattr(native.lib, name)))
         for owner, name in [
-            (cl, "Buffer"), (cl, "CommandQueue"), (cl._cl, "_Program"),
-            (context, "enqueue_map_buffer"),
-        ]:  # fmt: skip
+            (context, "construct"),
+            (cl._cl, "_Program"),
+            (cl._cl, "enqueue_map_buffer"),
+        ]:
             patch.setattr(owner, name, self.pyopencl(name, getattr(owner, name)))
 
 

@@ -39,7 +39,7 @@ def launch_of():
 
     def make(kernel, key, *arguments):
         launch_range = geometry.launch_range(kernel.name, key, 64)
-        bound = BoundLaunch(kernel.compiled, *launch_range, kernel._strategy)
+        bound = BoundLaunch.alone(kernel.compiled, *launch_range, kernel._strategy)
         return TunableCall(kernel._subject, launcher.call_for(bound, arguments, None, {}))
 
     return make

@@ -81,6 +81,7 @@ def test_mistakes_raise_pyopencls_errors(queue):
     kernel, good = program.axpy, (buffer, upload(queue), np.float32(1), np.int32(SIZE))
     for _ in for_a_while():
         kernel(queue, (SIZE,), (64,), *good).wait()
+    unset = cl.Kernel(program, "axpy")
     mistakes = [
         ("INVALID_BUFFER_SIZE", lambda: cl.Buffer(context, FLAGS.READ_WRITE, 0)),
         ("greater than host", lambda: cl.Buffer(context, FLAGS.COPY_HOST_PTR, 8 * SIZE, HOST)),
@@ -90,7 +91,7 @@ def test_mistakes_raise_pyopencls_errors(queue):
         ("differing dimensions", lambda: kernel(queue, (SIZE,), (8, 8), *good)),
         ("arg#3", lambda: kernel(queue, (SIZE,), (64,), *good[:2], 1.0, good[3])),
         ("arg#4.*", lambda: kernel(queue, (SIZE,), (64,), *good[:3], "x")),
-        ("KERNEL_ARGS", lambda: cl.enqueue_nd_range_kernel(queue, cl.Kernel(program, "axpy"), (1,), None)),
+        ("KERNEL_ARGS", lambda: cl.enqueue_nd_range_kernel(queue, unset, (1,), None)),
         ("BUILD_PROGRAM_FAILURE", lambda: cl.Program(context, "kernel void k() { x; }").build()),
     ]  # fmt: skip
     for message, mistake in mistakes * 2:

@@ -79,7 +79,8 @@ def read(queue, buffer):
 )
 def test_memory_comes_back(queue, make):
     first = memory_handle(make(queue))
-    assert first == memory_handle(kept := make(queue))
+    kept = make(queue)
+    assert memory_handle(kept) == first
     kept.release()
     make(queue)
     assert (tally.created.count, tally.reused.count) == (1, 2)

@@ -1,27 +1,30 @@
 """Kernels as users see them."""
 
-import contextlib
 import functools
+import math
 from collections.abc import Callable, Iterable, Mapping, MutableSet
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from focl.errors import ArgumentError
 from focl.files import StrPath
-from focl.ndrange import Shape
+from focl.ndrange import NARROW_IDS, Shape
 from focl.profiling.records import Tuning
 from focl.runtime.launch import geometry, launcher
-from focl.runtime.launch.bound import BoundLaunch, Call, LaunchStrategy
+from focl.runtime.launch.bound import BoundLaunch, Call, Family, LaunchStrategy
 from focl.runtime.launch.kernel import CompiledKernel
 from focl.runtime.launch.launcher import Launcher
 from focl.runtime.launch.plan import Plan
 from focl.runtime.launch.tunable import TunableCall, TunableKernel
 from focl.tuning.budget import Budget
+from focl.tuning.tiling import SizeClass
 from focl.tuning.tuner import Tuner
 
 if TYPE_CHECKING:
     from focl.tuning.space import Extents, Locals
 
-_SIZES_KEPT = 256
+_SIZES_KEPT = 4096
+_FAMILIES_KEPT = 1024
+_LINE, _PLANE = (0,), (0, 0)
 
 
 class Kernel:
@@ -47,41 +50,63 @@ class Kernel:
 
             plan_for = functools.partial(_untuned_plan, tuner, subject)
             self._strategy = Debugged(compiled, ordinary, plan_for, self._strategy)
-        self._launcher_for = launcher.generate(compiled)
+        self._launcher_for = launcher.generate(compiled, self._tune)
         self._launchers: dict[Any, Launcher] = {}
-        self._cached_range = functools.lru_cache(_SIZES_KEPT)(self._bind_range)
+        self._families: dict[Any, Family] = {}
 
     @property
     def signature(self) -> str:
         return self.compiled.signature
 
     def __getitem__(self, size: Any) -> Launcher:
+        key = size
         try:
-            if type(size) is not float:  # 4.0 would find the launcher of 4.
-                return self._launchers[size]
-        except (KeyError, TypeError):
-            pass
-        bits = self.compiled.context.info.id_bits
-        launch = self._cached_range(*geometry.launch_range(self.name, size, bits))
+            if type(size) is not float and (launch := self._launchers.get(size)):  # 4.0 equals 4.
+                return launch
+        except TypeError:  # Lists cannot be keys, nor slices before Python 3.12.
+            key = None
+        # Some programs have a new size for each launch, so the usual spellings are read here.
+        kind: Any = None
+        offset: Shape
+        if type(size) is int and 0 <= size <= NARROW_IDS:
+            offset, size, kind = _LINE, (size,), size.bit_length()
+        elif type(size) is tuple and len(size) == 2:
+            x, y = size
+            if type(x) is int is type(y) and x > 0 < y and x * y <= NARROW_IDS:
+                offset, kind = _PLANE, (x.bit_length(), y.bit_length())
+        if kind is None:
+            offset, size = geometry.launch_range(
+                self.name, size, self.compiled.context.info.id_bits
+            )
+            kind = SizeClass.of(offset, size)
+            if key is None and (launch := self._launchers.get(key := (None, offset, size))):
+                return launch
         if len(self._launchers) >= _SIZES_KEPT:
             self._launchers.clear()
-        with contextlib.suppress(TypeError):  # Lists cannot be keys, nor slices before Python 3.12.
-            self._launchers[size] = launch
+        family = self._families.get(kind) or self._new_family(kind, offset, size)
+        launch = self._launchers[key] = self._launcher_for(family, offset, size)
         return launch
 
-    def _bind_range(self, offset: Shape, size: Shape) -> Launcher:
-        bound = BoundLaunch(self.compiled, offset, size, self._strategy)
-        launch = self._launcher_for(bound)
-        vars(launch)["tune"] = functools.partial(self._tune, bound)
-        return launch
+    def _new_family(self, kind: object, offset: Shape, size: Shape) -> Family:
+        if len(self._families) >= _FAMILIES_KEPT:
+            self._families.clear()
+        is_open = not SizeClass.of(offset, size).wide and math.prod(size) <= NARROW_IDS
+        family = self._families[kind] = Family(self.compiled, self._strategy, is_open=is_open)
+        return family
 
     def _tune(
-        self, bound: BoundLaunch, /, *arguments: Any, local: Any = None, **named: Any
+        self,
+        family: Family,
+        offset: Shape,
+        size: Shape,
+        /,
+        *arguments: Any,
+        local: Any = None,
+        **named: Any,
     ) -> Tuning:
         """Search now, on copies of the arguments. Later launches of such sizes use the winner."""
-        return self._tuner.tune(
-            TunableCall(self._subject, launcher.call_for(bound, arguments, local, named))
-        )
+        call = launcher.call_for(BoundLaunch(family, offset, size), arguments, local, named)
+        return self._tuner.tune(TunableCall(self._subject, call))
 
     def tune_over(
         self,
@@ -103,9 +128,9 @@ class Kernel:
 
         own, target = self.compiled.program.sizes, self.compiled.context.target
         choices: dict[str, Any] = {"local": local, "sizes": sizes or {}, "resident": resident}
-        self._tuner.tune_over(
-            Space(own, target, **choices, where=where, size=size, tolerance=tolerance)
-        )
+        space = Space(own, target, **choices, where=where, size=size, tolerance=tolerance)
+        self.compiled.has_space = True
+        self._tuner.tune_over(space)
 
     @property
     def tunings(self) -> list[Tuning]:

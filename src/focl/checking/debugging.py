@@ -69,7 +69,9 @@ class Debugged:
             self._launch(call)
             return
         if self._ordinary and self._passes_on_copies(call):
-            bound = BoundLaunch(self._ordinary, call.bound.offset, call.bound.size, self._strategy)
+            bound = BoundLaunch.alone(
+                self._ordinary, call.bound.offset, call.bound.size, self._strategy
+            )
             call = bound.checked(queue, call.values, call.spelling)
         zones = GuardZones(call) if self._needs_zones else None
         self._launch(zones.call if zones else call)

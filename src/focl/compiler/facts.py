@@ -2,7 +2,7 @@
 
 import msgspec
 
-from focl.compiler.interface import Pairs
+from focl.ndrange import Limit
 
 
 class KernelFacts(msgspec.Struct, frozen=True, kw_only=True):
@@ -24,8 +24,7 @@ class KernelFacts(msgspec.Struct, frozen=True, kw_only=True):
     axes: frozenset[int] = frozenset(range(3))
     """The axes that it asks about."""
     only_read: frozenset[int] = frozenset()
-    guards: Pairs = ()
-    """Each axis that it guards itself, with the place of the parameter that is the limit."""
+    guards: tuple[Limit, ...] = ()
     moduli: frozenset[int] = frozenset()
     """The places of the parameters that it takes remainders by."""
     sites: int = 0
@@ -39,6 +38,9 @@ class KernelFacts(msgspec.Struct, frozen=True, kw_only=True):
     """It has a `goto`, or a loop with a hint, a branch or a call of a helper."""
     interleaves: bool = False
     rows: bool = False
+    adjacent_axis: int | None = None
+    """The axis along which its items mostly touch neighbouring elements, if that shows."""
+    can_be_a_step: bool = False
     grid_stride: bool = False
     """It is one grid-stride loop, whose turns are independent."""
 
@@ -56,6 +58,12 @@ class KernelFacts(msgspec.Struct, frozen=True, kw_only=True):
     def splittable(self) -> bool:
         """Whether its range can be launched in parts, as it is."""
         return self.reshapeable and not self.reads_range
+
+    @property
+    def incomparable(self) -> tuple[str, ...]:
+        """Why two forms of it could differ even with the same work-groups."""
+        interacts = [each for each in self.interacts if each != "calls barrier"]
+        return tuple(dict.fromkeys([*self.relaxed, *interacts, *self.escapes]))
 
     def may_write(self, index: int) -> bool:
         return index not in self.only_read

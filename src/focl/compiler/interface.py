@@ -22,8 +22,6 @@ class Conditions(msgspec.Struct, frozen=True):
     """Integer parameters and their values."""
     multiples: Pairs = ()
     """Integer parameters and powers of two that divide them."""
-    limits: Pairs = ()
-    """Integer parameters that are positive, and the most that each may be."""
 
     def __and__(self, other: "Conditions") -> "Conditions":
         """What holds for the launches of both."""
@@ -37,7 +35,7 @@ class Conditions(msgspec.Struct, frozen=True):
 
     @property
     def _pairs(self) -> tuple[Pairs, ...]:
-        return self.constants, self.multiples, self.limits
+        return self.constants, self.multiples
 
 
 class Hidden(NamedTuple):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from focl.compiler.analysis.effects import examine
+from focl.compiler.batch_layout import BatchLayout
 from focl.compiler.facts import KernelFacts
 from focl.compiler.interface import Interface, RefusalError
 from focl.compiler.ir import Kernel
@@ -36,6 +37,18 @@ def rewrite(
         for each in passes:
             kernel = each(kernel)
         return print_kernel(kernel), Interface(kernel.hidden, kernel.conditions, kernel.legend)
+    except RecursionError:
+        raise RefusalError(_TOO_DEEP) from None
+
+
+def batch(
+    kernels: Sequence[tuple[Unit, str, bool]], device_fence: str, on_cpu: bool
+) -> tuple[str, BatchLayout]:
+    """Each kernel is given by its unit, its name, and whether its groups may be uneven."""
+    from focl.compiler.batch import print_batch
+
+    try:
+        return print_batch([_kernel(*each) for each in kernels], device_fence, on_cpu)
     except RecursionError:
         raise RefusalError(_TOO_DEEP) from None
 

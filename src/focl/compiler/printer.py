@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from focl.compiler.ir import NOTHING, Function, Kernel, Node, Op, Variable
 from focl.compiler.types import Kind, Record, Type
@@ -19,7 +19,14 @@ _SPELLED_FOR_DRIVERS = re.compile(r"\b__(global|local|constant|private)\b|\bstru
 
 def print_kernel(kernel: Kernel) -> str:
     """A whole program, of the kernel and all that it needs."""
-    return _Printer(kernel.function.reachable()).program(kernel)
+    printer = _Printer(kernel.function.reachable())
+    return "\n".join([*kernel.prelude, printer.program([kernel.function], kernel.function)])
+
+
+def print_functions(functions: Sequence[Function]) -> str:
+    """Helpers that keep their own names, and all that they need."""
+    reachable = dict.fromkeys(each for function in functions for each in function.reachable())
+    return _Printer(reachable).program(functions)
 
 
 def print_expression(node: Node) -> str:
@@ -38,11 +45,11 @@ class _Printer:
         self._taken = {node.value for node in nodes if node.op is Op.BUILTIN}
         self._suffixes: dict[str, Iterator[int]] = {}
 
-    def program(self, kernel: Kernel) -> str:
-        self._names[kernel.function] = kernel.function.name
-        self._taken.add(kernel.function.name)
-        functions = [self._function(each, each is kernel.function) for each in self._functions]
-        return "\n".join([*kernel.prelude, *self._definitions(), *self._constants, *functions, ""])
+    def program(self, named: Sequence[Function], kernel: Function | None = None) -> str:
+        self._names |= {each: each.name for each in named}
+        self._taken |= {each.name for each in named}
+        functions = [self._function(each, each is kernel) for each in self._functions]
+        return "\n".join([*self._definitions(), *self._constants, *functions, ""])
 
     def _name(self, thing: object, wish: str) -> str:
         if thing not in self._names:

@@ -16,7 +16,7 @@ class Thresholds:
     launch_bound: float = 20e-6
     """A kernel quicker than this is left alone."""
 
-    budget: float = 0.03
+    budget: float = 0.08
     """The wall time that exploring may cost, as a share of the time that the kernel has run."""
 
     lead_seconds: float = 0.02
@@ -53,7 +53,6 @@ class Thresholds:
         return replace(
             self,
             launch_bound=2 * self.launch_bound,
-            budget=2.5 * self.budget,
             reinvest=self.reinvest / 2,
             jump=2 * self.jump,
         )

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import pyopencl as cl
 
+from focl.driver import elsewhere
 from focl.driver.context import Context
 from focl.driver.native import NULL, check, ffi, lib
 from focl.driver.patching import unhooked
@@ -89,12 +90,15 @@ class Build:
         self.options = (*options, DESCRIBE) if described and not padded else tuple(options)
         # The raw program: PyOpenCL's wrapper would warn of each log and keep a second cache.
         program: Any = None
+        spelled, log = os.fsencode(" ".join(self.options)), ""
+        if isinstance(code, str) and elsewhere.is_due(context.info):
+            code, log = elsewhere.binary_of(context.info, code, spelled) or (code, "")
         try:
             if isinstance(code, str):
                 program = cl._cl._Program(context.cl, code)
             else:
                 program = cl._cl._Program(context.cl, [device], [code])
-            program._build(os.fsencode(" ".join(self.options)), [device])
+            program._build(spelled, [device])
         except cl.Error as error:
             refusal = failure(error.code, "Building the program")
             if error.code not in _REJECTIONS:
@@ -111,7 +115,9 @@ class Build:
         self._program = program
         self._described: dict[str, BuiltKernel] = {}
         self._binary = code if isinstance(code, bytes) else b""
-        self.log = self._read_log(program) if isinstance(code, str) else ""
+        self.log = (
+            self._read_log(program) if isinstance(code, str) else _CHATTER.sub("", log).strip()
+        )
         self.names = {_POCL_PREFIX.sub("", name): name for name in _kernel_names(program)}
 
     def with_program(self, program: Any) -> "Build":

@@ -63,7 +63,7 @@ EventHandle: TypeAlias = Any
 """A `cl_event` that is released with its last reference."""
 
 _EVENT_OUT, _STATUS_OUT = ffi.typeof("event[1]"), ffi.typeof("int[1]")
-_SIZES, _HANDLE = ffi.typeof("size_t[3]"), ffi.typeof("handle")
+_SIZES, _HANDLE = ffi.typeof("size_t[]"), ffi.typeof("handle")
 _EXECUTION_STATUS = int(cl.event_info.COMMAND_EXECUTION_STATUS)
 _CONTENT_UNDEFINED = int(cl.mem_migration_flags.CONTENT_UNDEFINED)
 _QUEUED, _SUBMIT, _START, _END = range(cl.profiling_info.QUEUED, cl.profiling_info.END + 1)

@@ -46,11 +46,20 @@ class Quirks(NamedTuple):
     """The compiler divides exactly, and fuses a product and a sum only within one expression."""
     sound_loops: bool = True
     """Vectorising across work-items keeps the results of a loop with a hint or a branch."""
+    builds_block: bool = False
+    """A build holds up the context's launches, and every other build in the process."""
+    device_fence: str = ""
+    """The statement that orders memory between work-groups, if running ones can wait for others."""
 
 
 # The first row whose platform, vendor and type are all part of the device's applies.
 _TABLE = {
-    (NVIDIA, "", ""): Quirks(offset_bits=31, concurrent_views=True),
+    (NVIDIA, "", ""): Quirks(
+        offset_bits=31,
+        concurrent_views=True,
+        builds_block=True,
+        device_fence='asm volatile("fence.acq_rel.gpu;" ::: "memory")',
+    ),
     (POCL, "", "cpu"): Quirks(concurrent_views=True, exact_arithmetic=True),
     # It reorders the sums of a loop with an unrolling hint, and can mix up the lanes of a counter.
     ("Intel", "", "cpu"): Quirks(concurrent_views=True, exact_arithmetic=True, sound_loops=False),

@@ -64,7 +64,7 @@ class Analysis:
     def _tuned(self, name: str, launches: int) -> tuple[Launches | None, Outcome]:
         kernel = CompiledKernel(self._compiled, name, self._context.host_queue)
         freedom, reason = freedom_of(kernel.facts, self._context.target)
-        if freedom is Freedom.NONE:
+        if freedom is Freedom.NONE and (kernel.facts.incomparable or not kernel.facts.observes):
             return None, reason
         subject = TunableKernel(kernel)
         tuner = Tuner(subject, _budgets)

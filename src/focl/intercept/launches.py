@@ -81,7 +81,7 @@ class Launches:
         )
         if min(size) < 1 or min(offset) < 0 or not is_whole or max(size) >> min(info.id_bits, 62):
             raise ValueError
-        return BoundLaunch(self._kernel, offset, size, self._strategy), local
+        return BoundLaunch.alone(self._kernel, offset, size, self._strategy), local
 
     def _is_plain(self, bound: BoundLaunch, local: Shape | None) -> bool:
         return bound.plan is bound.written_plans.get((local, _USUAL)) and not self._checks
@@ -118,7 +118,7 @@ class Launches:
         with queue.scheduler.lock:
             is_granted = bound.repeats > 0 and bound.queue is queue
             fits = is_granted and ((guard := bound.plan.guard) is None or guard(*values))
-            return fits and bound.repeat(queue, values)
+            return fits and bound.repeat(queue, bound.plan.parts, values)
 
     def _converter(self, parameter: Parameter) -> Callable[[Any], Value]:
         """From an argument as it was noted. It raises `ValueError` for one of the wrong kind."""

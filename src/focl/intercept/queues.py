@@ -181,7 +181,7 @@ class ForeignQueue(CommandQueue):
 
     def _move_to(self, queue: RawQueue) -> None:
         native.barrier(queue.int_ptr, [native.marker(self.handle)])
-        self.handle = queue.int_ptr
+        self.handle = self.current_handle = queue.int_ptr
 
     @functools.cached_property
     def _timing_queue(self) -> RawQueue:

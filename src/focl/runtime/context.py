@@ -1,6 +1,7 @@
 """An open device: its queues, its memory, and the transfers between that and the host."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from focl.driver.context import Context, RawContext
 from focl.driver.discovery import DeviceInfo
@@ -35,6 +36,8 @@ class DeviceContext(Scheduler):
         self.null.make_pointer()
         self.freed = Region(Allocation(self, None, 0), 0, 0)
         self.shared = SharedMemory(self.host_queue, self.queues, self.null)
+        self.shared_state: dict[type, Any] = {}
+        """What the layers above keep for the whole device, by its class."""
         self.poison = False
         """Whether new arrays are filled with 0xFF bytes, so that reading them unwritten shows."""
 

@@ -36,6 +36,7 @@ class Levers(NamedTuple):
     rows: bool = False
     registers: bool = False
     grid_stride: bool = False
+    adjacent_axis: int | None = None
     single_axes: frozenset[int] = frozenset()
     """The axes along which a work-item may run only one item."""
 
@@ -48,6 +49,8 @@ class Candidates:
         self._target = target
         self._levers = levers
         self._full = _FILLS_A_UNIT * target.compute_units
+        self.fills_the_device = math.prod(size) >= self._full
+        self._is_transposed = len(size) > 1 and levers.adjacent_axis == 1
         self._axes = range(len(size))
         self._ones = (1,) * len(size)
 
@@ -103,11 +106,13 @@ class Candidates:
             return
         usual = usual_group(self._size, self._target)
         local = best.local or usual
-        if len(usual) > 1:
+        if len(usual) > 1 and not self._is_transposed:
             yield [Setting(usual)]
+        if len(usual) > 1 and self._levers.adjacent_axis != 0:
             yield [Setting(_swapped(usual_group(_swapped(self._size), self._target)))]
         # A tall group has won where neighbours in memory lie along the second axis.
-        variant = Variant(self._ones, swapped=len(local) > 1 and local[1] > 4 * local[0])
+        is_tall = len(local) > 1 and local[1] > 4 * local[0]
+        variant = Variant(self._ones, swapped=is_tall or self._is_transposed)
         yield from self._from_variant(self._usual(variant), variant)
         yield [Setting(common)]
         yield [Setting(local)]
@@ -116,7 +121,7 @@ class Candidates:
     def _from_variant(self, best: Setting, variant: Variant) -> Runs:
         roomy = variant.but(roomy=self._levers.registers)
         # With too few items to fill the device, only a loop's own turns can hide its latency.
-        if math.prod(self._size) < self._full:
+        if not self.fills_the_device:
             yield from self._unrolled(best, roomy)
         elif self._levers.loops and roomy != variant:
             yield [best.but(variant=roomy)]
@@ -189,7 +194,7 @@ class Candidates:
             yield [self._usual(Variant(self._ones, looped=True, contiguous=True))]
         elif best.variant.contiguous:
             return
-        variant = best.variant or Variant(self._ones, looped=True)
+        variant = best.variant or Variant(self._ones, looped=True, swapped=self._is_transposed)
         start = best if best.variant else self._usual(variant)
         # Which counts make good vector code is erratic, so most stand alone. But each is a build,
         # and a few items are only worth one if four did not lose.

@@ -3,14 +3,16 @@
 import math
 from collections.abc import Sequence
 
-from focl.compiler.interface import Conditions
-from focl.ndrange import Layout, NDRange, Shape, body_and_tails, round_up
+from focl.ndrange import Cover, Edges, Layout, NDRange, Shape, body_and_tails, round_up
 from focl.tuning import tiling
 from focl.tuning.freedom import fits_the_stack, shape_is_a_variant
 from focl.tuning.protocol import Launch, Plan, Subject
 from focl.tuning.tiling import SizeClass
 
+# After this many sizes, plans are chosen to suit any size: if a guard allows it, and otherwise.
+_FEW_GUARDED_SIZES = 2
 _FEW_SIZES = 12
+_ANY_SIZE = 1 << 16
 _PLANS_KEPT = 512
 
 
@@ -40,17 +42,21 @@ class FirstPlans:
         target, plans = subject.target, []
         if shape_is_a_variant(subject.facts, target):
             return []
-        if subject.facts.guards and tiling.is_awkward(size, target):
+        if len(self._first_sizes) <= _FEW_SIZES:
+            self._first_sizes.add(size)
+        if subject.facts.guards and len(self._first_sizes) > _FEW_GUARDED_SIZES:
+            # PoCL compiles a kernel anew, for a tenth of a second, for each group.
+            like = (_ANY_SIZE,) * len(size) if math.prod(size) < _ANY_SIZE else size
+            plans.append(padded_plan(subject, launch, tiling.common_group(like, target)))
+        elif subject.facts.guards and tiling.is_awkward(size, target):
             plans.append(padded_plan(subject, launch, tiling.common_group(size, target)))
-        if tiling.is_cliff(size, target) or (subject.info.is_pocl and self._keeps_changing(size)):
+        may_meet_a_cliff = math.prod(size) << len(size) >= target.tiny_groups
+        keeps_changing = len(self._first_sizes) > _FEW_SIZES
+        if tiling.is_cliff(size, target) or (
+            keeps_changing and (may_meet_a_cliff or subject.info.is_pocl)
+        ):
             plans.append(split_plan(subject, launch, tiling.usual_group(size, target)))
         return [each for each in plans if each]
-
-    def _keeps_changing(self, size: Shape) -> bool:
-        """PoCL compiles a kernel anew, for a tenth of a second, for each group that it chooses."""
-        if len(self._first_sizes) < _FEW_SIZES:
-            self._first_sizes.add(size)
-        return size not in self._first_sizes
 
 
 def padded_plan(subject: Subject, launch: Launch, local: Shape) -> Plan | None:
@@ -58,17 +64,14 @@ def padded_plan(subject: Subject, launch: Launch, local: Shape) -> Plan | None:
 
     That beats a body and tails: a tail runs alone on the device, and costs an enqueue.
     """
-    places, size = dict(subject.facts.guards), tuple(map(round_up, launch.size, local))
+    guards, size = subject.facts.guards, tuple(map(round_up, launch.size, local))
     padded = [axis for axis, extent in enumerate(size) if extent != launch.size[axis]]
-    is_guarded = places.keys() >= set(padded) and subject.facts.splittable
+    is_guarded = {each.axis for each in guards} >= set(padded) and subject.facts.splittable
     is_narrow = not SizeClass.of(launch.offset, launch.size).wide
     if not (is_guarded and is_narrow and allows_group(subject, launch, local)):
         return None
-    limits = tuple((places[axis], launch.offset[axis] + launch.size[axis]) for axis in padded)
-    ranges = [NDRange(launch.offset, size, local)]
-    return launch.plan(
-        subject.as_written(launch.layout), ranges, None, _label(local), Conditions(limits=limits)
-    )
+    ranges, cover = [NDRange(launch.offset, size, local)], Cover(Edges.GUARDED, local, guards)
+    return launch.plan(subject.as_written(launch.layout), ranges, None, _label(local), cover)
 
 
 def split_plan(subject: Subject, launch: Launch, local: Shape) -> Plan | None:
@@ -79,7 +82,8 @@ def split_plan(subject: Subject, launch: Launch, local: Shape) -> Plan | None:
     can_run = is_whole or (subject.facts.splittable and is_reachable)
     if not (can_run and allows_group(subject, launch, local)):
         return None
-    return launch.plan(subject.as_written(launch.layout), ranges, None, _label(local))
+    cover = Cover(Edges.TAILS if subject.facts.splittable else Edges.NONE, local)
+    return launch.plan(subject.as_written(launch.layout), ranges, None, _label(local), cover)
 
 
 def allows_group(subject: Subject, launch: Launch, local: Shape) -> bool:

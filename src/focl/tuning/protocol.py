@@ -2,18 +2,22 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, Self, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
+from focl.background import Turnstile
 from focl.compiler.facts import KernelFacts
 from focl.compiler.interface import Conditions, Interface
 from focl.compiler.passes.base import Pass
 from focl.config.settings import Config
-from focl.ndrange import Layout, NDRange, Shape, Target
+from focl.ndrange import Cover, Layout, NDRange, Shape, Target
 from focl.profiling.records import Resources, Timing, Tuning
 
 Reader = Callable[[Timing], None]
 Plan: TypeAlias = Any
 """An executable with its ranges and hidden arguments. It has one of `steps` for each range."""
+Batch: TypeAlias = Any
+"""A built kernel that runs several kernels' launches as its steps."""
+State = TypeVar("State")
 
 
 class Executable(Protocol):
@@ -92,6 +96,27 @@ class Subject(Protocol):
     def prepare_rehearsals(self) -> None:
         """Build whatever copies need, so that using one does not have to."""
 
+    @property
+    def builds(self) -> Turnstile:
+        """Where its background builds take their turns."""
+
+    def expect_builds(self) -> None: ...
+
+    @property
+    def launches(self) -> int: ...
+
+    @property
+    def can_batch(self) -> bool: ...
+
+    def shared(self, kind: type[State]) -> State:
+        """The one object of this class that the device's kernels share."""
+
+    def has_batch(self, members: Sequence[Any]) -> bool:
+        """Whether an earlier run has built the batch of these subjects."""
+
+    def build_batch(self, members: Sequence[Any]) -> Batch:
+        """Raises `RefusalError`, or a focl error."""
+
     def publish(self, tuning: Callable[[], Tuning]) -> None:
         """Show running profiles where the tuner stands."""
 
@@ -159,7 +184,7 @@ class Launch(Protocol):
         ranges: Sequence[NDRange],
         fixed: Mapping[tuple[str, int], int] | None = None,
         label: str = "",
-        conditions: Conditions | None = None,
+        cover: Cover | None = None,
         /,
     ) -> Plan:
         """It serves any launch of this offset, size and layout that it `admits`."""
@@ -173,6 +198,31 @@ class Launch(Protocol):
         """Up to `repeats` later launches may use the plan without asking the tuner."""
 
     def enqueue_as_written(self, size: Shape | None = None, local: Shape | None = None) -> None: ...
+
+    @property
+    def can_batch(self) -> bool: ...
+
+    @property
+    def items(self) -> int: ...
+
+    @property
+    def queue_key(self) -> object: ...
+
+    @property
+    def interruptions(self) -> int:
+        """How many other commands and waits its queue has had."""
+
+    def also_read(self, reader: Reader) -> None:
+        """Have the launch timed, however it is enqueued."""
+
+    def repeat_at_most(self, repeats: int) -> None:
+        """After the launch, cut down the repeats that it was given. Needs the lock."""
+
+    def as_step(self, batch: Batch, place: int) -> Plan | None:
+        """The launch as a batch of one, for copies. `place` is the kernel's among the members."""
+
+    def gather(self, batch: Batch, place: int, judge: Any) -> None:
+        """After the launch, have its repeats go into batches. Needs the lock."""
 
     def checkpoint(self) -> Callable[[], bool]:
         """A function that says whether the device is still busy with what is enqueued by now."""

@@ -4,17 +4,10 @@ import functools
 import math
 from typing import NamedTuple
 
-from focl.ndrange import Shape, Target
+from focl.ndrange import NARROW_IDS, Shape, Target
 
 _COMMON_ITEMS = 256
 _SMALLEST_GOOD_GROUP = 32
-# A variant with `int` ids needs its rounded-up range to stay below 2**30.
-_NARROW_IDS = 1_000_000_000
-
-# How many tiny groups cost as much as avoiding them: one more enqueue on a GPU, and on a CPU one
-# more compilation, because PoCL compiles a kernel anew for each shape.
-_CLIFF_GROUPS_GPU = 16_000
-_CLIFF_GROUPS_CPU = 1_000_000
 
 
 class SizeClass(NamedTuple):
@@ -27,7 +20,7 @@ class SizeClass(NamedTuple):
     @classmethod
     @functools.lru_cache(256)
     def of(cls, offset: Shape, size: Shape) -> "SizeClass":
-        wide = max(offset) + max(size) > _NARROW_IDS
+        wide = max(offset) + max(size) > NARROW_IDS
         return cls(tuple(extent.bit_length() for extent in size), any(offset), wide)
 
     @property
@@ -42,7 +35,7 @@ class SizeClass(NamedTuple):
 def is_cliff(size: Shape, target: Target) -> bool:
     """Whether a driver, which needs divisors of the size, would have to use many tiny groups."""
     items = math.prod(size)
-    tolerable = _CLIFF_GROUPS_CPU if target.is_cpu else _CLIFF_GROUPS_GPU
+    tolerable = target.tiny_groups
     if items < tolerable:
         return False
     group = _dividing_group(size)

@@ -3,8 +3,9 @@
 The search is loaded only when there is work for it: a short script should not pay for the import.
 """
 
+import importlib
 import threading
-from collections.abc import Callable, MutableSet
+from collections.abc import Callable, Iterator, MutableSet
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -23,14 +24,19 @@ from focl.tuning.tiling import SizeClass
 from focl.tuning.watch import Watch
 
 if TYPE_CHECKING:
+    from focl.tuning.batching import Member
     from focl.tuning.space import Space
     from focl.tuning.workload import Workload
 
 _WORKLOADS_KEPT = 64
+_BEFORE_BATCHING = 200
+_WHILE_LOADING = 16
 _TOO_SHORT = "it has not run for long enough"
 
 _Key = tuple[SizeClass, Layout, Shape | None]
-"""The last is the work-group to beat, if the launch suggests one."""
+"""The last is the work-group that the launch was written with."""
+
+_loaded, _loader = threading.Event(), background.Turnstile()
 
 
 class Tuner:
@@ -44,6 +50,12 @@ class Tuner:
             subject.timings, subject.config.thresholds.notable_seconds
         )
         self._earlier_launches = 0
+        facts = subject.facts
+        fits_the_device = not (facts.observes and subject.target.is_cpu)
+        self._may_batch = (
+            subject.can_batch and fits_the_device and not (self._obstacle or facts.incomparable)
+        )
+        self._member: Member | None = None
         self._space: Space | None = None
         self._workloads: dict[_Key, Workload] = {}
         self._reports: dict[tuple[_Key, str], Callable[[], Tuning]] = {}
@@ -51,7 +63,22 @@ class Tuner:
         self._starting = threading.Lock()
 
     def launch(self, launch: Launch) -> None:
-        key = _key_of(launch)
+        key, subject = _key_of(launch), self._subject
+        if (
+            self._may_batch
+            and subject.launches >= _BEFORE_BATCHING
+            and not self._space
+            and launch.can_batch
+            and _search_is_loaded()
+        ):
+            from focl.tuning.batching import Member
+
+            self._member = self._member or Member(subject)
+            self._member.launch(launch, key, subject.launches, partial(self._launch, launch, key))
+        else:
+            self._launch(launch, key)
+
+    def _launch(self, launch: Launch, key: _Key) -> None:
         if reason := self._reason(launch):
             self._publish(key, reason)
             launch.enqueue_as_written(*self.untuned_geometry(launch))
@@ -59,6 +86,8 @@ class Tuner:
         watch = self._watch if self._watch and not self._is_stored(key) else None
         if watch and watch.launch(launch, self._first_plans.plan(launch)):
             self._publish(key)
+        elif watch and self._subject.config.thresholds.warm_up_seconds and not _search_is_loaded():
+            launch.enqueue(self._first_plans.plan(launch), _WHILE_LOADING)
         else:
             self._workload(launch, key).launch(launch)
 
@@ -120,22 +149,42 @@ class Tuner:
         if self._obstacle:
             return self._obstacle
         freedom, why = freedom_of(subject.facts, subject.target)
-        if freedom is Freedom.NONE and not self._space:
+        if self._stays_in_place(launch):
+            obstacles = subject.facts.incomparable
+            if obstacles or self._space or not launch.local:
+                return why or "it is launched with local="
+        elif freedom is Freedom.NONE and not self._space:
             return why
-        if launch.has_local:
-            return "it is launched with local="
         try:
             subject.as_written(launch.layout)
         except (RefusalError, CompileError) as error:
             return f"it cannot be given a view at an odd offset: {error}"
         return ""
 
+    def _stays_in_place(self, launch: Launch) -> bool:
+        return launch.has_local or (bool(self._subject.facts.observes) and not self._space)
+
     def _untuned(self, key: _Key, reason: str) -> Tuning:
         return Tuning(self._subject.name, str(key[0]), str(Setting()), None, (), reason)
 
     def _report(self, key: _Key, reason: str) -> Tuning:
         workload = None if reason else self._workloads.get(key)
-        return workload.tuning() if workload else self._untuned(key, reason or _TOO_SHORT)
+        tuning = workload.tuning() if workload else self._untuned(key, reason or _TOO_SHORT)
+        if gain := self._member and self._member.gain(key):
+            return tuning._replace(variant="in batches", gain=gain, reason="")
+        return tuning
+
+    def _winners_near(self, key: _Key) -> Iterator[Setting]:
+        """Of this run's classes of sizes, and of the stored ones twice or half as large."""
+        bits = key[0].bits
+        others = [each for each in self._workloads if each[1:] == key[1:] and each != key]
+        for other in sorted(others, key=lambda each: abs(sum(each[0].bits) - sum(bits)))[:2]:
+            yield self._workloads[other].best
+        cache = TuningCache(self._subject.config.cache_dir)
+        for step in (1, -1):
+            near = key[0]._replace(bits=tuple(each + step for each in bits))
+            if entry := cache.get(self._name((near, *key[1:]))):
+                yield entry.winner.choice.setting
 
     def _publish(self, key: _Key, reason: str = "") -> None:
         if (report := self._reports.get((key, reason))) is None:
@@ -165,7 +214,7 @@ class Tuner:
         self._publish(key)
         if (workload := self._workloads.get(key)) is not None:
             return workload
-        from focl.tuning.search_spaces import Automatic, Declared, SearchSpace
+        from focl.tuning.search_spaces import Automatic, Declared, InPlace, SearchSpace
         from focl.tuning.workload import Workload
 
         subject = self._subject
@@ -174,9 +223,12 @@ class Tuner:
                 space: SearchSpace = (
                     Declared(subject, launch.layout, self._space)
                     if self._space
+                    else InPlace(subject, launch)
+                    if self._stays_in_place(launch)
                     else Automatic(subject, launch, self._first_plans)
                 )
-                workload = Workload(subject, launch, space, self._name(key), self._budgets)
+                near = partial(self._winners_near, key)
+                workload = Workload(subject, launch, space, self._name(key), self._budgets, near)
                 with subject.lock:
                     workload.count(self._earlier_launches)
                     self._earlier_launches = 0
@@ -184,6 +236,18 @@ class Tuner:
             return workload
 
 
+def _search_is_loaded() -> bool:
+    """It takes 20 ms, which no launch should wait for."""
+    if not _loaded.is_set():
+        _loader.offer(_load_search)
+    return _loaded.is_set()
+
+
+def _load_search() -> None:
+    for module in ("workload", "batching"):
+        importlib.import_module(f"focl.tuning.{module}")
+    _loaded.set()
+
+
 def _key_of(launch: Launch) -> _Key:
-    hint = None if launch.has_local else launch.local
-    return SizeClass.of(launch.offset, launch.size), launch.layout, hint
+    return SizeClass.of(launch.offset, launch.size), launch.layout, launch.local

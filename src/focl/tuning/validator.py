@@ -7,6 +7,7 @@ show a change at every site. A probe proves that: it counts the values at each s
 last bits, then changes those bits and counts the results that change.
 """
 
+import threading
 from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple
@@ -55,6 +56,7 @@ class Validator:
         self._sites = range(subject.facts.sites if needs_evidence else 0)
         self._probe: Executable | None = None
         self.is_prepared = False
+        self._preparing = threading.Lock()
         self._samples = list(_SAMPLES)
         self._shown: list[int] | None = None
         """For each site, how many results its last bit has changed."""
@@ -63,10 +65,11 @@ class Validator:
 
     def prepare(self, layout: Layout) -> None:
         """Build what a comparison needs. Raises `RefusalError`, or a focl error."""
-        if not self.is_prepared:
-            self._subject.prepare_rehearsals()
-            self._probe = self._subject.build_probe(layout) if self._sites else None
-            self.is_prepared = True
+        with self._preparing:
+            if not self.is_prepared:
+                self._subject.prepare_rehearsals()
+                self._probe = self._subject.build_probe(layout) if self._sites else None
+                self.is_prepared = True
 
     @property
     def cost(self) -> int:
@@ -149,6 +152,8 @@ class Validator:
 
     def _ranges(self, launch: Launch) -> list[NDRange]:
         facts, target = self._subject.facts, self._subject.target
+        if facts.observes:
+            return [NDRange(launch.offset, launch.size, launch.local)]
         if target.is_cpu:  # PoCL compiles this shape quickest, and it suits any stack.
             return [NDRange(launch.offset, launch.size, (1,) * len(launch.size))]
         if (
@@ -163,7 +168,7 @@ class Validator:
     def _other_shapes(self, launch: Launch) -> list[Plan] | None:
         """The driver may choose either kind of code for another size, so both have to agree."""
         subject, size = self._subject, launch.size
-        if not shape_is_a_variant(subject.facts, subject.target):
+        if subject.facts.observes or not shape_is_a_variant(subject.facts, subject.target):
             return []
         groups = (1,) * len(size), tiling.usual_group(size, subject.target)
         plans = [split_plan(subject, launch, local) for local in groups]

@@ -49,6 +49,7 @@ class VariantCache:
         self._on_cpu = subject.target.is_cpu
         self._built: dict[Hashable, Executable | None] = {None: subject.as_written(layout)}
         self._plans: dict[tuple[Shape, Shape, Setting], Sequence[Plan]] = {}
+        self._building: set[Hashable] = set()
         self._refuted: set[Hashable] = set()
         self._dropped: set[Setting] = set()
         self._shapes_paid_for = {space.plain}
@@ -105,7 +106,7 @@ class VariantCache:
         readiness = self._readiness(setting)
         if readiness is Readiness.DROPPED or (readiness and not self._stall(setting)):
             return readiness
-        if self._to_examine:
+        if self._to_examine and (self._on_cpu or self._has_tools(setting)):
             return Readiness.PENDING
         if setting not in self.matched.values() and not self._budget.affords(
             self._price(setting, launch_seconds)
@@ -116,7 +117,11 @@ class VariantCache:
             self._shapes_paid_for.add(setting)
             return readiness
         if not self._has_tools(setting):
-            background.builds.offer(partial(self._build_aside, setting))
+            code = self._space.code(setting)
+            if code not in self._building:
+                self._building.add(code)
+                if not self._subject.builds.offer(partial(self._build_aside, setting)):
+                    self._building.discard(code)
             # On a CPU, a trial beside a build would be timed wrongly and spend what is saved.
             return Readiness.SAVING if self._on_cpu else Readiness.PENDING
         self._to_examine = setting
@@ -173,7 +178,10 @@ class VariantCache:
 
     def _build_aside(self, setting: Setting) -> None:
         started = thread_time()
-        self.build(setting)
+        try:
+            self.build(setting)
+        finally:
+            self._building.discard(self._space.code(setting))
         if self._on_cpu:  # The build has had one of the kernel's cores.
             self._budget.spend((thread_time() - started) / self._subject.target.compute_units)
 
@@ -201,8 +209,10 @@ class VariantCache:
             built := self.built(setting)
         ) is None:
             return []
-        if self._subject.facts.sites and any(
-            each.kind == "bulk" for each in built.interface.hidden
+        if (
+            self._subject.facts.sites
+            and setting.local
+            and any(each.kind == "bulk" for each in built.interface.hidden)
         ):
             return [plan, variant_plan(self._subject, launch, setting, built, bulk=False)]
         return [plan]

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator, MutableSet, Sequence
+from collections.abc import Callable, Iterable, Iterator, MutableSet, Sequence
 from functools import partial
 from time import perf_counter, perf_counter_ns
 from typing import NamedTuple
@@ -11,9 +11,9 @@ from focl.compiler.interface import Conditions
 from focl.errors import Error
 from focl.profiling.records import Timing, Trial, Tuning
 from focl.tuning.budget import Budget
-from focl.tuning.freedom import freedom_of
 from focl.tuning.pacing import Pacer
 from focl.tuning.policy import Policy, Progress, Readiness, State, Step
+from focl.tuning.precedents import Precedents
 from focl.tuning.protocol import Counter, Launch, Plan, Reader, Subject
 from focl.tuning.search_spaces import SearchSpace
 from focl.tuning.setting import Setting
@@ -63,7 +63,11 @@ class Workload:
         space: SearchSpace,
         name: str,
         budgets: MutableSet[Budget],
+        neighbours: Callable[[], Iterable[Setting]],
     ) -> None:
+        """`neighbours` gives the kernel's winners at other sizes."""
+        self._neighbours = neighbours
+        self._precedents = subject.shared(Precedents)
         self.subject = subject
         self.space = space
         limits = subject.config.thresholds
@@ -109,6 +113,10 @@ class Workload:
             if is_level and policy.state is State.ADAPT:
                 self._budget.spend(max(perf_counter() - started - hidden, 0))
 
+    @property
+    def best(self) -> Setting:
+        return self._policy.best
+
     def tuning(self) -> Tuning:
         policy = self._policy
         subject = (self.subject.name, self._sizes, str(policy.best))
@@ -116,8 +124,7 @@ class Workload:
 
     def _reason(self) -> str:
         policy = self._policy
-        limit = freedom_of(self.subject.facts, self.subject.target)[1]
-        if limit := (not self.space.is_vouched_for and limit) or self._variants.validator.doubt:
+        if limit := self.space.limit or self._variants.validator.doubt:
             return f"it is not rewritten, because {limit}"
         if policy.best != self.space.plain:
             return ""
@@ -174,6 +181,9 @@ class Workload:
 
     def _directions(self, best: Setting) -> Iterator[Sequence[Setting]]:
         yield self._hints
+        if best == self.space.plain:
+            others = [*self._neighbours(), *self._precedents.of(self.space.likeness)]
+            yield from ([each] for each in others if self.space.allows(each, Conditions()))
         yield from self.space.directions(best)
 
     def count(self, launches: int) -> None:
@@ -184,6 +194,8 @@ class Workload:
         variants, policy = self._variants, self._policy
         prepare = partial(variants.prepare, launch_seconds=policy.seconds)
         step = policy.step(prepare, paid_for=tuple(variants.matched.values()))
+        if policy.state is State.WARM_UP and policy.seconds > self.limits.launch_bound:
+            self.subject.expect_builds()
         self._untimed_until = self._launches + 1 + step.untimed
         is_sent = False
         try:
@@ -259,6 +271,8 @@ class Workload:
             progress = progress._replace(settled=False, verdicts=())
         if (built := variants.built(policy.best)) and built is not self._kept:
             self._kept = built
+            if self.space.likeness and policy.best.variant:
+                self._precedents.add(self.space.likeness, policy.best)
             built.keep(True)
         effort = (progress.launches, progress.balance, progress.verdicts, progress.evidence)
         choice = Choice(

@@ -7,10 +7,12 @@ from collections.abc import Iterator, Sequence
 from focl.compiler import builtins
 from focl.compiler.analysis.flow import Flow
 from focl.compiler.analysis.grid_stride import independent_turns
+from focl.compiler.analysis.indices import adjacent_axis
 from focl.compiler.analysis.pointers import Pointers
 from focl.compiler.analysis.ranges import bare, guarded_axes, split_guards
 from focl.compiler.analysis.rounding import Rounding
 from focl.compiler.analysis.rows import row_loops
+from focl.compiler.analysis.steps import can_be_a_step
 from focl.compiler.builtins import Builtin
 from focl.compiler.facts import KernelFacts
 from focl.compiler.ir import LOOPS, Function, Kernel, Node, Op, Variable, integer_of
@@ -59,7 +61,7 @@ def examine(kernel: Kernel, options: Sequence[str], *, exact_arithmetic: bool) -
         reads_range=bool(called[Builtin.RANGE]),
         axes=frozenset(_axes(nodes)),
         only_read=frozenset(_only_read(function, pointers)),
-        guards=() if observes else tuple(guarded_axes(function).items()),
+        guards=() if observes else guarded_axes(function),
         moduli=frozenset(_moduli(function)),
         sites=len(rounding.sites),
         depends_on_shape=bool(relaxed) or rounding.depends_on_shape,
@@ -69,6 +71,8 @@ def examine(kernel: Kernel, options: Sequence[str], *, exact_arithmetic: bool) -
         intricate_loops=_has_intricate_loops(nodes),
         interleaves=can_interleave(function),
         rows=not observes and any(row_loops(kernel, pointers)),
+        adjacent_axis=adjacent_axis(function),
+        can_be_a_step=can_be_a_step(function),
         grid_stride=not (observes or interacts) and bool(independent_turns(kernel, pointers)),
     )
 

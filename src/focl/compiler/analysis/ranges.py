@@ -8,8 +8,11 @@ from focl.compiler import builtins
 from focl.compiler.builtins import Builtin
 from focl.compiler.ir import CHANGES, LOADS, Function, Node, Op, Variable, integer_of, whole_of
 from focl.compiler.types import SIZE
+from focl.ndrange import Limit
 
 _ASKS_ONLY = (Builtin.GLOBAL_ID, Builtin.RANGE)
+_MOST_ADDENDS = 4
+_LARGEST_NUMBER = 100
 _EFFECTS = (*CHANGES, Op.CALL, Op.ASSERT, Op.STATEMENTS)
 
 
@@ -53,12 +56,9 @@ def has_no_effect(code: Node) -> bool:
     )
 
 
-def guarded_axes(function: Function) -> dict[int, int]:
-    """For each axis that has one, the place of an integer parameter that bounds it.
-
-    While that parameter is at least 1, an item whose id is not below it touches no memory.
-    """
-    found: dict[int, int] = {}
+def guarded_axes(function: Function) -> tuple[Limit, ...]:
+    """For each axis that has one, the limit beyond which an item touches no memory."""
+    found: dict[int, Limit] = {}
     values: dict[Variable, Node] = {}
     for statement in split_guards(function)[0]:
         code = statement.args[0] if statement.op is Op.IF else statement
@@ -67,24 +67,35 @@ def guarded_axes(function: Function) -> dict[int, int]:
         if statement.op is Op.IF:
             joiner, comparison = ("&&", "<") if wraps(statement) else ("||", ">=")
             tests = [each for each in terms(code, joiner) if _is_binary(each, comparison)]
-            found |= dict(bound for test in tests for bound in _bound(function, test, values))
+            found |= {each.axis: each for test in tests for each in _limit(function, test, values)}
         elif statement.args and holds_ids(statement.value.node):
             values[statement.value] = statement.args[0]
-    return found
+    return tuple(found.values())
 
 
-def _bound(
-    function: Function, test: Node, values: Mapping[Variable, Node]
-) -> Iterator[tuple[int, int]]:
-    id, limit = map(bare, test.args)
-    if _is_binary(limit, "-") and integer_of(limit.args[1]) == 1:
-        limit = bare(limit.args[0])
-    axis = axis_asked(
-        bare(values.get(id.value, id)) if id.op is Op.VARIABLE else id, "get_global_id"
-    )
-    is_parameter = limit.op is Op.VARIABLE and limit.value in function.parameters
-    if axis is not None and is_parameter and holds_ids(limit):
-        yield axis, function.parameters.index(limit.value)
+def _limit(function: Function, test: Node, values: Mapping[Variable, Node]) -> Iterator[Limit]:
+    def addends(sum: Node, depth: int = _MOST_ADDENDS) -> Iterator[Node]:
+        sum = bare(sum)
+        if depth and sum.op is Op.VARIABLE and sum.value in values:
+            yield from addends(values[sum.value], depth - 1)
+        elif depth and _is_binary(sum, "+") and holds_ids(sum):
+            yield from (each for part in sum.args for each in addends(part, depth - 1))
+        else:
+            yield sum
+
+    def place(node: Node) -> int | None:
+        is_parameter = node.op is Op.VARIABLE and node.value in function.parameters
+        return function.parameters.index(node.value) if is_parameter and holds_ids(node) else None
+
+    parts, limit = [*addends(test.args[0])], bare(test.args[1])
+    if _is_binary(limit, "-") and integer_of(limit.args[1]) is not None:
+        limit, parts = bare(limit.args[0]), [*parts, limit.args[1]]
+    axes = [axis for each in parts if (axis := axis_asked(each, "get_global_id")) is not None]
+    numbers = [n for each in parts if (n := integer_of(each)) is not None and n <= _LARGEST_NUMBER]
+    places = [at for each in parts if (at := place(each)) is not None]
+    is_sum = len(axes) == 1 and len(numbers) + len(places) + 1 == len(parts) <= _MOST_ADDENDS
+    if is_sum and (at := place(limit)) is not None:
+        yield Limit(axes[0], at, sum(numbers), tuple(places))
 
 
 def axis_asked(node: Node, name: str) -> int | None:

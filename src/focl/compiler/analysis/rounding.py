@@ -8,7 +8,7 @@ form of a kernel. That leaves three kinds of *site*:
 - arithmetic on values that are constant on some paths only, as unrolling may get it folded.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
 from focl.compiler import builtins
@@ -99,6 +99,10 @@ class Rounding:
             if reaching and loop.op in LOOPS and not reaching.isdisjoint(changed_in(loop))
         ]
         return reaching | flow.before(conditions)
+
+    def reaches_floats(self, integers: Iterable[Node]) -> bool:
+        converted = (each for node in self._flow.nodes for each in _converted(node))
+        return not self._flow.after(integers).isdisjoint(converted)
 
     def uneven_axes(self) -> set[int]:
         """The axes along which a test of the id, other than a bound, decides who runs a site.

@@ -20,9 +20,17 @@ class Uniformity:
     """
 
     def __init__(
-        self, function: Function, varying: Iterable[Variable] = (), passed: Collection[Node] = ()
+        self,
+        function: Function,
+        varying: Iterable[Variable] = (),
+        passed: Collection[Node] = (),
+        alike: Collection[str] = (),
     ) -> None:
-        """`varying` are parameters. Every item is taken to enter the statements in `passed`."""
+        """`varying` are parameters. Every item is taken to enter the statements in `passed`.
+
+        `alike` are more built-in functions that give every item the same answer.
+        """
+        self._alike = alike
         self._passed = passed
         self._spoils: defaultdict[object, list[object]] = defaultdict(list)
         self._seeds: list[object] = [*varying, *exposed_in(function.body)]
@@ -35,7 +43,7 @@ class Uniformity:
 
     def has_one_value(self, expression: Node) -> bool:
         return not any(
-            _may_differ(node) or (node.op is Op.VARIABLE and node.value in self._varying)
+            self._may_differ(node) or (node.op is Op.VARIABLE and node.value in self._varying)
             for node in expression.walk()
         )
 
@@ -62,13 +70,12 @@ class Uniformity:
         """A statement runs once for all items or once for each, so all that it changes go alike."""
         self._spoils[statement] += changed_in(*expressions)
         for node in (each for expression in expressions for each in expression.walk()):
-            if _may_differ(node):
+            if self._may_differ(node):
                 self._seeds.append(statement)
             elif node.op in (Op.VARIABLE, Op.DECLARE):
                 self._spoils[node.value].append(statement)
 
-
-def _may_differ(node: Node) -> bool:
-    if node.op is Op.BUILTIN:
-        return builtins.kind_of(node.value) not in _ALIKE
-    return node.op in _MAY_DIFFER or (node.op is Op.COMPOUND and not node.type.is_vector)
+    def _may_differ(self, node: Node) -> bool:
+        if node.op is Op.BUILTIN:
+            return builtins.kind_of(node.value) not in _ALIKE and node.value not in self._alike
+        return node.op in _MAY_DIFFER or (node.op is Op.COMPOUND and not node.type.is_vector)

@@ -14,12 +14,11 @@ from focl.compiler.interface import Hidden, RefusalError
 from focl.compiler.ir import Function, Kernel, Node, Op, Variable
 from focl.compiler.passes import unroll
 from focl.compiler.passes.base import Pass
+from focl.compiler.passes.geometry import answered
 from focl.compiler.passes.interleave import interleaved
 from focl.compiler.passes.windows import BULK, BULK_PARAMETER
 from focl.compiler.types import INT, LONG, SIZE
 from focl.ndrange import axes_of
-
-_OUTSIDE_THE_RANGE = {"get_global_id": 0, "get_global_offset": 0, "get_global_size": 1}
 
 
 class Coarsen(Pass, frozen=True):
@@ -96,22 +95,7 @@ class _Builder:
             "get_global_size": self._sizes,
             "get_global_offset": self._offsets if self._settings.has_offset else [],
         }
-
-        def answer(node: Node) -> Node:
-            if node.op is not Op.BUILTIN or node.value not in answers:
-                return node
-            known = [ir.cast(SIZE, each.node) for each in answers[node.value]]
-            value = ir.cast(SIZE, ir.literal(_OUTSIDE_THE_RANGE[node.value]))
-            if (axis := ir.integer_of(node.args[0])) is not None:
-                return ir.cast(node.type, known[axis] if axis < len(known) else value)
-            asked = Variable("focl_axis", INT)
-            for axis, each in enumerate(known):
-                value = ir.select(ir.binary("==", asked.node, axis), each, value)
-            return ir.statements(asked.declared(node.args[0]), value)
-
-        function = self._old.function.rewritten(answer)
-        function = function.lifted(*self._ids, *self._offsets, *self._sizes)
-        return replace(function, attributes=())
+        return replace(answered(self._old.function, answers), attributes=())
 
     def _at_ids(self, run: list[Node]) -> list[Node]:
         firsts = [

@@ -15,6 +15,8 @@ _ALIGNMENT = 64
 class NoAlias(Pass, frozen=True):
     aligned: tuple[int, ...] = ()
     """The places of the arrays that start where their buffer does."""
+    excepted: tuple[int, ...] = ()
+    """Arrays that other items write. A compiler could move their loads across a barrier."""
 
     def __call__(self, kernel: Kernel) -> Kernel:
         function = kernel.function
@@ -22,8 +24,9 @@ class NoAlias(Pass, frozen=True):
             each: replace(
                 each, type=each.type._replace(qualifiers=each.type.qualifiers | {"restrict"})
             )
-            for each in kernel.parameters
-            if each.type.is_pointer
+            for place, each in enumerate(kernel.parameters)
+            if each.type.is_pointer and each.type.element.space != "local"
+            if place not in self.excepted
         }
 
         def rename(node: Node) -> Node:

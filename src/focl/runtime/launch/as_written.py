@@ -2,7 +2,7 @@
 
 from focl.compiler.interface import RefusalError
 from focl.errors import ArgumentError, CompileError
-from focl.ndrange import Layout, NDRange, body_and_tails, divides, round_up
+from focl.ndrange import Cover, Edges, Layout, NDRange, body_and_tails, divides, round_up
 from focl.runtime.launch import geometry
 from focl.runtime.launch.bound import MOST_REPEATS, Call
 from focl.runtime.launch.plan import Plan
@@ -33,18 +33,23 @@ def _plan(call: Call) -> Plan:
     bound, local = call.bound, call.local
     kernel, offset, size = bound.kernel, bound.offset, bound.size
     if local is None or divides(local, size) or kernel.program.uneven_groups:
-        return Plan(kernel, size, kernel.as_written(call.layout), [NDRange(offset, size, local)])
+        whole, cover = NDRange(offset, size, local), Cover(Edges.NONE, local)
+        return Plan(kernel, size, kernel.as_written(call.layout), [whole], cover=cover)
     if not kernel.facts.reshapeable:
         reason = "the kernel could tell if its last groups were smaller"
         raise geometry.not_dividing(kernel.name, size, local, reason)
     if kernel.facts.splittable:
         ranges = body_and_tails(offset, size, local, kernel.context.target)
-        return Plan(kernel, size, kernel.as_written(call.layout), ranges)
+        return Plan(
+            kernel, size, kernel.as_written(call.layout), ranges, cover=Cover(Edges.TAILS, local)
+        )
     from focl.compiler.passes.coarsen import Coarsen, range_arguments  # Few programs need it.
 
     masked = kernel.as_written(call.layout, (Coarsen((1,) * len(size)),))
     whole = NDRange((0,) * len(size), tuple(map(round_up, size, local)), local)
-    return Plan(kernel, size, masked, [whole], range_arguments(offset, size))
+    return Plan(
+        kernel, size, masked, [whole], range_arguments(offset, size), "", Cover(Edges.MASKED, local)
+    )
 
 
 def _launch_on_copies(call: Call) -> None:

@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from time import perf_counter_ns
 from typing import Any, NamedTuple
 
 from focl.driver.native import NULL
 from focl.driver.status import failure
+from focl.driver.steps import Step
 from focl.errors import ArgumentError, DeviceError, Error
 from focl.ndrange import Layout, Shape
-from focl.profiling.records import Command
+from focl.profiling.records import Command, Timing
 from focl.runtime.launch import geometry
+from focl.runtime.launch.instance import Dispatch, Part
 from focl.runtime.launch.kernel import CompiledKernel
 from focl.runtime.launch.parameters import Pointer, Value
 from focl.runtime.launch.plan import Plan
@@ -38,32 +41,60 @@ class Call(NamedTuple):
     spelling: Any
     """`local=` as the caller wrote it."""
     layout: Layout
+    reader: Reader | None = None
+    """It gets this launch's times, whatever else does."""
 
-    def submit(self, plan: Plan, repeats: int = 0, reader: Reader | None = None) -> None:
-        """Run the launch, and cache the plan for up to `repeats` more like it."""
+    def submit(
+        self, plan: Plan, repeats: int = 0, reader: Reader | None = None, *, lends: bool = True
+    ) -> None:
+        """Run the launch, and cache the plan for up to `repeats` more like it.
+
+        If it `lends` the plan, those may be of other sizes in its family.
+        """
         bound, queue = self.bound, self.queue
         timings = queue.scheduler.timings
+        if self.reader:
+            reader = partial(_both, reader, self.reader) if reader else self.reader
         with queue.scheduler.lock:
             bound.run(queue, plan, self.values, reader)
             bound.settle()
-            bound.launches += 1
-            bound.plan, bound.local, bound.layout, bound.queue = (
-                plan,
-                self.spelling,
-                self.layout,
-                queue,
-            )
+            bound.count(1)
+            bound.plan, bound.queue, bound.layout = plan, queue, self.layout
+            bound.local, bound.gather = self.spelling, None
             repeats, readers = timings.grant(bound, plan.command, min(repeats, MOST_REPEATS))
             bound.readers = readers if queue.timed else ()
             bound.repeats = bound.granted = repeats
-            if bound.launches > _MANY_LAUNCHES:
+            bound.lends = lends
+            # A profile counts each size apart.
+            if bound.family.is_open and not (timings.observers or bound.kernel.has_space):
+                bound.family.lender = bound
+            if bound.kernel.launches > _MANY_LAUNCHES:
                 plan.instance.hurry()
+
+
+class Family:
+    """A kernel's launches of one size class. A size with no cached plan borrows the last one."""
+
+    __slots__ = ("is_open", "kernel", "lender", "strategy")
+
+    def __init__(self, kernel: CompiledKernel, strategy: LaunchStrategy, *, is_open: bool) -> None:
+        self.kernel = kernel
+        self.strategy = strategy
+        self.is_open = is_open
+        self.lender: BoundLaunch | type[Unbound] = Unbound
+
+
+class Unbound:
+    """Stands for the bound launch of a size that has not needed one yet."""
+
+    repeats = 0
 
 
 class BoundLaunch:
     __slots__ = (
-        "__weakref__", "_taken", "granted", "items", "kernel", "launches", "layout", "local",
-        "offset", "plan", "queue", "readers", "repeats", "size", "strategy", "written_plans",
+        "__weakref__", "_taken", "family", "gather", "granted", "items", "kernel", "launches",
+        "layout", "lends", "local", "offset", "plan", "queue", "readers", "repeats", "size",
+        "written_plans",
     )  # fmt: skip
 
     plan: Plan
@@ -71,13 +102,14 @@ class BoundLaunch:
     queue: CommandQueue
     layout: Layout
 
-    def __init__(
-        self, kernel: CompiledKernel, offset: Shape, size: Shape, strategy: LaunchStrategy
-    ) -> None:
-        self.kernel = kernel
+    def __init__(self, family: Family, offset: Shape, size: Shape) -> None:
+        self.family = family
+        self.kernel = kernel = family.kernel
         self.offset = offset
         self.size = size
-        self.strategy = strategy
+        self.lends = False
+        self.gather: Callable[..., bool] | None = None
+        """Puts a repeat into a batch, if it can."""
         self.items = math.prod(size)
         self.repeats = self.granted = 0
         """How many more launches may use `plan`, and how many were allowed to."""
@@ -90,21 +122,27 @@ class BoundLaunch:
         with kernel.context.lock:
             kernel.context.timings.repeaters.add(self)
 
+    @classmethod
+    def alone(
+        cls, kernel: CompiledKernel, offset: Shape, size: Shape, strategy: LaunchStrategy
+    ) -> "BoundLaunch":
+        return cls(Family(kernel, strategy, is_open=False), offset, size)
+
     def has_local(self, local: Any) -> bool:
         return (
             type(local) in (int, tuple) and type(self.local) is type(local) and local == self.local
         )
 
-    def repeat(self, queue: CommandQueue, values: tuple[Value, ...]) -> bool:
+    def repeat(self, queue: CommandQueue, parts: Sequence[Part], values: tuple[Value, ...]) -> bool:
         """Use the cached plan, if it suits arrays that are not on record. Needs the lock."""
         is_watched = queue.scheduler.timings.observers or queue.backlog >= WINDOW
         if is_watched or self._layout_of(queue, values) != self.layout:
             return False
-        self.run(queue, self.plan, values)
+        self.run(queue, self.plan, values, None, [Dispatch(self.plan.instance, p) for p in parts])
         # The queue has counted this one, so `settle` must not.
         self.repeats -= 1
         self.granted -= 1
-        self.launches += 1
+        self.count(1)
         return True
 
     def launch(self, queue: CommandQueue, values: tuple[Value, ...], local: Any) -> None:
@@ -112,12 +150,17 @@ class BoundLaunch:
         call = self.checked(queue, values, local)
         if self.items:
             queue.throttle()
-            self.strategy(call)
+            self.family.strategy(call)
 
     def checked(self, queue: CommandQueue, values: tuple[Value, ...], local: Any) -> Call:
         kernel = self.kernel
         with queue.scheduler.lock:
             self.settle()
+            lender = self.family.lender
+            if isinstance(lender, BoundLaunch) and lender is not self:
+                if not lender.repeats:
+                    lender.settle()
+                self.launches += lender.take_count()  # Its size may never come again.
             layout = self._layout_of(queue, values)
         if kernel.local_pointers or kernel.local_room < 0:
             self._check_local_memory(values)
@@ -164,6 +207,7 @@ class BoundLaunch:
         plan: Plan,
         values: tuple[Value, ...],
         reader: Reader | None = None,
+        steps: Sequence[Step] = (),
     ) -> None:
         """Call with the device's lock."""
         kernel = self.kernel
@@ -171,7 +215,7 @@ class BoundLaunch:
         if monitor := kernel.checks.monitor:
             values = (*values, monitor.admit(queue, plan.instance))
         try:
-            queue.submit(plan.command, accesses, plan.steps, values, reader)
+            queue.submit(plan.command, accesses, steps or plan.steps, values, reader)
         except DeviceError as error:
             raise _explained(error, plan.command) from None
 
@@ -180,8 +224,8 @@ class BoundLaunch:
         plan, timings = self.plan, queue.scheduler.timings
         queue.use_timed_queue()
         called, events = perf_counter_ns(), []
-        for enqueue in plan.enqueues:
-            if status := enqueue(queue.handle, 0, NULL, timings.slot.out, *arguments):
+        for part in plan.parts:
+            if status := plan.enqueue(queue.handle, 0, NULL, timings.slot.out, part, *arguments):
                 raise self.failure(status)
             events.append(timings.slot.take())
         times = submitted(plan.command, queue.name, called)
@@ -191,10 +235,19 @@ class BoundLaunch:
     def settle(self) -> None:
         """Report the repeats that were made, and give up the rest."""
         if used := self.granted - self.repeats:
-            self.launches += used
+            self.count(used)
             self.queue.backlog += used
             self.kernel.context.timings.count(self.plan.command, used)
         self.granted = self.repeats = 0
+
+    def repeat_at_most(self, repeats: int) -> None:
+        spared = max(self.repeats - repeats, 0)
+        self.repeats -= spared
+        self.granted -= spared
+
+    def count(self, launches: int) -> None:
+        self.launches += launches
+        self.kernel.launches += launches
 
     def take_count(self) -> int:
         """How many launches were submitted since this was last asked."""
@@ -221,6 +274,11 @@ class BoundLaunch:
                 f"bytes) of local memory, and the device has {kernel.local_room} bytes left for "
                 "them. Use smaller counts."
             )
+
+
+def _both(first: Reader, second: Reader, timing: Timing) -> None:
+    first(timing)
+    second(timing)
 
 
 def _explained(error: Error, command: Command) -> Error:

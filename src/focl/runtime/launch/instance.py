@@ -15,27 +15,28 @@ from focl.runtime.launch.parameters import Form, LocalPointer, MemoryParameter, 
 
 Fixed = Mapping[tuple[str, int], int]
 """The hidden arguments that a plan fixes, by their kind and place."""
+Part = tuple[Any, Any, Any, Any]
+"""One range as the driver takes it, by offset, size and work-group, and its hidden arguments."""
 
 _TEMPLATE = """
 {packers}
 {forgotten}
 
-def enqueuer(dimensions, offset, size, local, fixed):
-    def enqueue(queue, count, waits, event, {values} ticket=None):
-        global {remembered}
-        try:
-            pass{setters}
-        except REFUSALS as error:
-            return error.code
-        return launch(queue, kernel, dimensions, offset, size, local, count, waits, event){flush}
-    return enqueue
+def enqueue(queue, count, waits, event, part, {values} ticket=None):
+    global {remembered}
+    offset, size, local, fixed = part
+    try:
+        pass{setters}
+    except REFUSALS as error:
+        return error.code
+    return launch(queue, kernel, len(size), offset, size, local, count, waits, event){flush}
 """
 # What is remembered is void while the driver is called, in case Ctrl-C lands just after it.
 _SETTER = """
-            if {value} {differs} last{index}:
-                last{index} = None
-                {action}
-                last{index} = {value}
+        if {value} {differs} last{index}:
+            last{index} = None
+            {action}
+            last{index} = {value}
 """
 _OF_THE_LAUNCH = ("shift", "nbytes", "record", "launch")
 
@@ -44,9 +45,10 @@ class Dispatch(NamedTuple):
     """The step of a launch that runs one range. It takes the launch's values as its arguments."""
 
     instance: "KernelInstance"
-    range: NDRange
-    fixed: Fixed
-    enqueue: Callable[..., int]
+    part: Part
+
+    def enqueue(self, queue: int, count: int, waits: Any, event: Any, /, *values: Any) -> int:
+        return self.instance.enqueue(queue, count, waits, event, self.part, *values)
 
 
 class KernelInstance:
@@ -84,17 +86,17 @@ class KernelInstance:
             "Struct": struct.Struct,
         }
         exec(_compiled(form, interface.hidden, flushes), self._namespace)
+        self.enqueue: Callable[..., int] = self._namespace["enqueue"]
 
-    def dispatch(self, range: NDRange, fixed: Fixed) -> Dispatch:
-        values = [
+    def part(self, range: NDRange, fixed: Fixed) -> Part:
+        offset = range.offset if any(range.offset) else None
+        return *map(native.sizes, (offset, range.size, range.local)), self.packed(fixed)  # type: ignore[return-value]
+
+    def packed(self, fixed: Fixed) -> list[tuple[int, bytes | int]]:
+        return [
             (index, struct.pack(format, fixed[kind, place]) if format else fixed[kind, place])
             for index, (kind, place, format) in self._fixed.items()
         ]
-        offset = range.offset if any(range.offset) else None
-        sizes = map(native.sizes, (offset, range.size, range.local))
-        return Dispatch(
-            self, range, fixed, self._namespace["enqueuer"](len(range.size), *sizes, values)
-        )
 
     def hurry(self) -> None:
         """Pay for a quicker way to set arguments."""

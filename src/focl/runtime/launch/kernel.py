@@ -46,6 +46,9 @@ class CompiledKernel:
         self.name = name
         self.default_queue = default_queue
         self.checks = checks
+        self.launches = 0
+        self.has_space = False
+        """The user has declared a space of settings, which may map each size to any other."""
         self.facts = facts = program.known.facts[name]
         slots = program.known.signatures[name]
         self.parameters = [

@@ -2,7 +2,8 @@
 
 It checks and converts the arguments. If the cached plan suits them, and every array is on record at
 the queue's open fence, then `CommandQueue.submit` would have nothing to do, and it enqueues the
-plan directly. All else goes to `BoundLaunch.launch`.
+plan directly, or adds the launch to a batch. A size with no plan of its own borrows its family's.
+All else goes to `BoundLaunch.launch`.
 """
 
 import functools
@@ -15,7 +16,8 @@ import numpy as np
 
 from focl.driver.native import NULL
 from focl.errors import ArgumentError
-from focl.runtime.launch.bound import BoundLaunch, Call
+from focl.ndrange import Shape
+from focl.runtime.launch.bound import BoundLaunch, Call, Family, Unbound
 from focl.runtime.launch.kernel import CompiledKernel
 from focl.runtime.launch.parameters import (
     MISSING,
@@ -31,10 +33,15 @@ from focl.runtime.programs.signature import Slot
 
 _NEAR_INT = {np.int32, np.int64, np.uint32, np.uint64}
 _NEAR_FLOAT = {*_NEAR_INT, int, np.float32, np.float64}
+_ADMIT = """
+                    ticket = monitor.admit(queue, plan.instance)
+                    fence = queue.fence"""
 
 _TEMPLATE = """
-def launcher_for(bound):
+def launcher_for(family, offset, size):
+    bound = Unbound
     def launch({positional} *extra, local=None, **named):
+        nonlocal bound
         if extra or named:
             {by_name}
             if extra or named:
@@ -42,28 +49,40 @@ def launcher_for(bound):
         {conversions}
         queue = current.get() or default
         with context.lock:
-            fits = (
-                bound.repeats
-                and (local is bound.local or bound.has_local(local))
-                and {has_room}
-                and ((plan := bound.plan).guard is None or plan.guard({values}))
-            )
-            if fits:{admit}
+            cache = bound if bound.repeats else family.lender
+            if cache.repeats and (local is cache.local or cache.has_local(local)) and {has_room}:
                 fence = queue.fence
-                if {on_record}:
-                    bound.repeats -= 1
-                    queue.busy = True
-                    if bound.readers:
-                        return bound.repeat_timed(queue, ({values}{ticket}))
-                    for enqueue in plan.enqueues:
-                        if status := enqueue(queue.handle, 0, NULL, NULL, {values}{ticket}):
-                            raise bound.failure(status)
+                if cache.gather and {on_record} and cache.gather(queue, offset, size, {values}):
+                    cache.repeats -= 1
                     return
-                if bound.repeat(queue, ({values})):
-                    return
+                plan = cache.plan
+                if cache is bound:
+                    parts = (plan.guard is None or plan.guard({values})) and plan.parts
+                else:
+                    parts = cache.lends and plan.stretch(offset, size, {values})
+                if parts:{admit}
+                    if {on_record}:
+                        cache.repeats -= 1
+                        queue.busy = True
+                        if cache.readers:
+                            return cache.repeat_timed(queue, ({values}{ticket}))
+                        for part in parts:
+                            if status := plan.enqueue(
+                                queue.handle, 0, NULL, NULL, part, {values}{ticket}
+                            ):
+                                raise cache.failure(status)
+                        return
+                    if cache.repeat(queue, parts, ({values})):
+                        return
+            if bound is Unbound:
+                bound = BoundLaunch(family, offset, size)
         bound.launch(queue, ({values}), local)
+    launch.tune = partial(tune, family, offset, size)
     return launch
 """
+
+
+LauncherFor = Callable[[Family, Shape, Shape], "Launcher"]
 
 
 class Launcher(Protocol):
@@ -74,8 +93,8 @@ class Launcher(Protocol):
     def tune(self, /, *arguments: Any, local: Any = None, **named: Any) -> Any: ...
 
 
-def generate(kernel: CompiledKernel) -> Callable[[BoundLaunch], Launcher]:
-    """Compile the kernel's launcher once. The result binds it to a size."""
+def generate(kernel: CompiledKernel, tune: Callable[..., object]) -> LauncherFor:
+    """Compile the kernel's launcher once. The result binds it to an offset and a size."""
     context = kernel.context
     namespace: dict[str, Any] = {
         "__name__": __name__,
@@ -87,6 +106,10 @@ def generate(kernel: CompiledKernel) -> Callable[[BoundLaunch], Launcher]:
         "bind": functools.partial(bind, kernel),
         "local_room": kernel.local_room,
         "constant_room": context.info.constant_memory,
+        "tune": tune,
+        "partial": functools.partial,
+        "BoundLaunch": BoundLaunch,
+        "Unbound": Unbound,
         "TypedRegion": TypedRegion,
         "MISSING": MISSING,
         "NULL": NULL,
@@ -96,7 +119,7 @@ def generate(kernel: CompiledKernel) -> Callable[[BoundLaunch], Launcher]:
     namespace |= {f"parameter{index}": each for index, each in enumerate(kernel.parameters)}
     arrays = tuple(kernel.accesses)
     exec(_compiled(kernel.form, arrays, kernel.checks.monitor is not None), namespace)
-    launcher_for: Callable[[BoundLaunch], Launcher] = namespace["launcher_for"]
+    launcher_for: LauncherFor = namespace["launcher_for"]
     return launcher_for
 
 
@@ -112,7 +135,7 @@ def _compiled(form: Form, arrays: tuple[tuple[int, bool], ...], is_checked: bool
         by_name="\n            ".join(_by_name(index, slot) for index, _, slot in places),
         conversions="\n        ".join(_conversion(*each) for each in places),
         has_room=f"{local_bytes} <= local_room" if local_bytes else True,
-        admit="\n                ticket = monitor.admit(queue, plan.instance)" * is_checked,
+        admit=_ADMIT * is_checked,
         ticket="ticket, " * is_checked,
         on_record=" and ".join(_on_record(*each) for each in arrays) or True,
     )

@@ -2,15 +2,17 @@
 
 import contextlib
 import functools
+import math
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from focl import background
 from focl.compiler.interface import Conditions
 from focl.compiler.passes.base import Pass
-from focl.driver import native
-from focl.ndrange import Layout, NDRange, Shape
+from focl.driver import elsewhere, native
+from focl.ndrange import Cover, Layout, NDRange, Shape
 from focl.profiling.records import Tuning
 from focl.runtime.launch import as_written, geometry
 from focl.runtime.launch.bound import BoundLaunch, Call
@@ -21,6 +23,11 @@ from focl.runtime.launch.plan import Plan, guard_for
 from focl.runtime.queues.command_queue import CommandQueue
 from focl.runtime.queues.scheduler import deadline_after
 from focl.runtime.queues.timings import Reader
+
+if TYPE_CHECKING:
+    from focl.runtime.launch.batch import BatchKernel, Judge
+
+State = TypeVar("State")
 
 
 class TunableKernel:
@@ -79,6 +86,39 @@ class TunableKernel:
 
         rehearsal.prepare(self.kernel.context)
 
+    @property
+    def builds(self) -> background.Turnstile:
+        return elsewhere.builds_for(self.info)
+
+    def expect_builds(self) -> None:
+        elsewhere.prepare(self.info)
+
+    @property
+    def launches(self) -> int:
+        return self.kernel.launches
+
+    @property
+    def can_batch(self) -> bool:
+        """A launch with checks has to be known by its own line of Python."""
+        return self.facts.can_be_a_step and not self.kernel.checks.monitor
+
+    def shared(self, kind: type[State]) -> State:
+        states = self.kernel.context.shared_state
+        state: State = states.get(kind) or states.setdefault(kind, kind())
+        return state
+
+    def has_batch(self, members: Sequence[Any]) -> bool:
+        from focl.runtime.programs import batches
+
+        return batches.is_stored([(each.kernel.program, each.name) for each in members])
+
+    def build_batch(self, members: Sequence[Any]) -> "BatchKernel":
+        from focl.runtime.launch.batch import BatchKernel
+        from focl.runtime.programs import batches
+
+        built = batches.build([(each.kernel.program, each.name) for each in members])
+        return BatchKernel(self.kernel.context, *built)
+
     def publish(self, tuning: Callable[[], Tuning]) -> None:
         for observer in self.timings.observers:
             if tuned := getattr(observer, "tuned", None):
@@ -130,9 +170,9 @@ class TunableCall:
         ranges: Sequence[NDRange],
         fixed: Fixed | None = None,
         label: str = "",
-        conditions: Conditions | None = None,
+        cover: Cover | None = None,
     ) -> Plan:
-        return Plan(self._owner.kernel, self.size, instance, ranges, fixed, label, conditions)
+        return Plan(self._owner.kernel, self.size, instance, ranges, fixed, label, cover)
 
     def written_plan(self, size: Shape | None = None, local: Shape | None = None) -> Plan:
         return as_written.plan_for(self._resized(size, local))
@@ -145,7 +185,9 @@ class TunableCall:
         if size is None:
             return call
         if size != self.size:
-            call = call._replace(bound=BoundLaunch(kernel, self.offset, size, call.bound.strategy))
+            call = call._replace(
+                bound=BoundLaunch.alone(kernel, self.offset, size, call.bound.family.strategy)
+            )
         limits = kernel.plain.required_group, kernel.context.target
         return call._replace(local=geometry.group_shape(kernel.name, local, size, *limits))
 
@@ -154,7 +196,14 @@ class TunableCall:
     ) -> None:
         self._owner.queues.add(self._call.queue)
         with self._alone() if alone else contextlib.nullcontext():
-            self._call.submit(plan, repeats, reader)
+            self._call.submit(plan, repeats, reader, lends=self._suits_other_sizes(plan))
+
+    def _suits_other_sizes(self, plan: Plan) -> bool:
+        """Left to the driver, another size may get tiny groups, or cost PoCL a compilation."""
+        if not plan.cover or plan.cover.local or not self._owner.facts.splittable:
+            return True
+        largest = math.prod(self.size) << len(self.size)
+        return largest < self._owner.target.tiny_groups and not self._owner.info.is_pocl
 
     @contextlib.contextmanager
     def _alone(self) -> Iterator[None]:
@@ -175,6 +224,37 @@ class TunableCall:
             launched = queue.fence
             for other in others:
                 other.follow([launched])
+
+    @property
+    def can_batch(self) -> bool:
+        call = self._call
+        is_private = not (call.queue.shared or call.queue.out_of_order)
+        return is_private and call.bound.family.is_open and call.layout == Layout()
+
+    @property
+    def items(self) -> int:
+        return self._call.bound.items
+
+    @property
+    def queue_key(self) -> object:
+        return self._call.queue.key
+
+    @property
+    def interruptions(self) -> int:
+        return self._call.queue.interruptions
+
+    def also_read(self, reader: Reader) -> None:
+        self._call = self._call._replace(reader=reader)
+
+    def repeat_at_most(self, repeats: int) -> None:
+        self._call.bound.repeat_at_most(repeats)
+
+    def as_step(self, batch: "BatchKernel", place: int) -> Any:
+        return batch.single_step(self._call, place)
+
+    def gather(self, batch: "BatchKernel", place: int, judge: "Judge") -> None:
+        if not (bound := self._call.bound).readers:
+            bound.gather = batch.gatherer(self._call, place, judge)
 
     def checkpoint(self) -> Callable[[], bool]:
         with self._owner.lock:

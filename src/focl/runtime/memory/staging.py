@@ -79,7 +79,9 @@ class Stager:
         slot = self._take_slot()
         np.copyto(part := slot[: piece.size], piece)
         try:
-            with self._sending:  # A buffer's first use allocates it, which is not thread-safe in PoCL.
+            with (
+                self._sending
+            ):  # A buffer's first use allocates it, which is not thread-safe in PoCL.
                 steps.run(step(offset, part), self.queue.int_ptr, "The write")
         finally:
             self._sent.append(slot)

@@ -5,6 +5,7 @@ import logging
 import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from time import perf_counter
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from focl.compiler.interface import Interface
 from focl.compiler.passes.base import Pass
 from focl.compiler.source import Source, generated
 from focl.config.settings import Config
+from focl.driver import elsewhere
 from focl.driver.build import Build, Declaration
 from focl.driver.pocl import require_linker
 from focl.driver.quirks import build_variables
@@ -27,7 +29,7 @@ from focl.runtime.memory.datatypes import CType
 from focl.runtime.programs import dumps
 from focl.runtime.programs.options import BuildOptions
 from focl.runtime.programs.program_cache import CacheEntry, build_key
-from focl.runtime.programs.reading import SURPRISE, Reader
+from focl.runtime.programs.reading import SURPRISE, Reader, Reading
 from focl.runtime.programs.signature import Signatures, Slot, element_of
 from focl.sizes import Sizes
 
@@ -262,9 +264,11 @@ class CompiledProgram:
         return Derived(build, derivation.interface, keep)
 
     def rewrite(self, name: str, passes: Sequence[Pass]) -> tuple[str, Interface]:
-        from focl.compiler import pipeline
+        work, info = partial(self.reading().rewrite, name, passes), self.context.info
+        return elsewhere.call(info, work) if elsewhere.is_due(info) else work()
 
-        return pipeline.rewrite(self._reader.parse(self.source), name, passes, self.uneven_groups)
+    def reading(self) -> Reading:
+        return self._reader.reading(self.source, self.uneven_groups)
 
     def resized(self, values: Mapping[str, int]) -> "CompiledProgram":
         """The same program with other values for some named sizes."""

@@ -3,11 +3,14 @@
 import functools
 import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from focl.cache import key_of
 from focl.compiler.frontend import preamble
+from focl.compiler.interface import Interface
+from focl.compiler.passes.base import Pass
 from focl.compiler.source import Source
 from focl.compiler.unit import Dialect, Unit
 from focl.driver.context import Context
@@ -15,6 +18,38 @@ from focl.driver.quirks import build_variables
 from focl.runtime.programs.program_cache import CacheEntry, build_key
 
 SURPRISE = "focl_unexpected_macro"
+
+
+class Reading(NamedTuple):
+    """All that parsing a program takes, which a helper process can be given."""
+
+    source: Source
+    dialect: Dialect
+    uneven_groups: bool
+    parsed: "Callable[[], Unit] | None" = None
+
+    def unit(self) -> Unit:
+        if self.parsed:
+            return self.parsed()
+        options, macros, bits = self.dialect
+        return _parsed(self.source, tuple(options), tuple(macros.items()), bits)
+
+    def rewrite(self, name: str, passes: Sequence[Pass]) -> tuple[str, Interface]:
+        from focl.compiler import pipeline
+
+        return pipeline.rewrite(self.unit(), name, passes, self.uneven_groups)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Reading, self[:-1]
+
+
+@functools.lru_cache(8)
+def _parsed(
+    source: Source, options: tuple[str, ...], macros: tuple[tuple[str, str | None], ...], bits: int
+) -> Unit:
+    from focl.compiler.frontend.program import parse
+
+    return parse(source, Dialect(options, dict(macros), bits))
 
 
 class Reader:
@@ -32,6 +67,11 @@ class Reader:
         with self._lock:
             self._unit = self._unit or parse(source, self._dialect(source.text))
             return self._unit
+
+    def reading(self, source: Source, uneven_groups: bool) -> Reading:
+        with self._lock:
+            dialect = self._dialect(source.text)
+        return Reading(source, dialect, uneven_groups, functools.partial(self.parse, source))
 
     def expand(self, text: str, argument: str) -> str | None:
         """What the argument of a computed include stands for, at the end of `text`."""

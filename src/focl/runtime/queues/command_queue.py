@@ -85,6 +85,7 @@ class CommandQueue(DriverQueue):
                 self._assume_submitted(accesses, conflicts)
                 raise
             self.backlog += 1
+            self.interruptions += 1
             if self._needs_flush:
                 native.flush(self.handle)
             if timings.observers:

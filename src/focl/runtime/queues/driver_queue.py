@@ -4,6 +4,7 @@ import os
 import weakref
 from collections.abc import Collection
 from time import perf_counter
+from typing import Protocol
 
 from focl.driver import context, native, steps
 from focl.driver.native import EventHandle
@@ -20,12 +21,30 @@ _LONGEST_THROTTLE = 1.0
 _WORTH_A_SWITCH = 16
 
 
+class Gathered(Protocol):
+    """Launches that wait on the host, to be sent as one."""
+
+    def send(self) -> None: ...
+
+
+class _BehindBatch:
+    """A queue's `handle` while it has a batch open. Otherwise its own attribute hides this."""
+
+    def __get__(self, queue: "DriverQueue", owner: object = None) -> int:
+        with queue.scheduler.lock:
+            if queue.gathered:
+                queue.gathered.send()
+            return queue.current_handle
+
+
 class DriverQueue:
     """Commands go to `handle`, which is `raw` or its twin.
 
     On a GPU, a queue that can time commands adds microseconds to each transfer and event. So while
     nobody wants times, a twin that cannot stands in for it.
     """
+
+    handle: int = _BehindBatch()  # type: ignore[assignment]
 
     def __init__(
         self, scheduler: Scheduler, raw: context.RawQueue, twin: context.RawQueue | None = None
@@ -35,7 +54,10 @@ class DriverQueue:
         self.timed = context.has_timestamps(raw)
         self.out_of_order = context.is_out_of_order(raw)
         self._twin = twin
-        self.handle: int = (twin or raw).int_ptr
+        self.handle = self.current_handle = (twin or raw).int_ptr
+        self.gathered: Gathered | None = None
+        self.interruptions = 0
+        """How many commands and waits there have been, apart from repeated launches."""
         self._twin_is_idle = False
         self._untimed_commands = 0
         self.busy: object = False
@@ -52,6 +74,18 @@ class DriverQueue:
         self.key = object()
         memory = (self.undated, scheduler.host_buffers, self.key)
         weakref.finalize(self, _wait_out, {raw, twin or raw}, *memory, os.getpid()).atexit = False
+
+    def gather_in(self, batch: Gathered) -> None:
+        self.send_batch()
+        self.gathered, self.busy = batch, True
+        del self.handle
+
+    def send_batch(self) -> None:
+        if self.gathered:
+            self.gathered.send()
+
+    def stop_gathering(self) -> None:
+        self.handle, self.gathered = self.current_handle, None
 
     def close_fence(self) -> None:
         fence = self.fence
@@ -83,11 +117,14 @@ class DriverQueue:
     def _switch_to(self, queue: context.RawQueue) -> None:
         handle = queue.int_ptr
         if self.busy:
-            native.barrier(handle, [native.marker(self.handle)])
-        self.handle, self._twin_is_idle = handle, queue is self.raw
+            native.barrier(handle, [native.marker(self.current_handle)])
+        self.current_handle, self._twin_is_idle = handle, queue is self.raw
+        if not self.gathered:
+            self.handle = handle
 
     def share(self) -> None:
         with self.scheduler.lock:
+            self.send_batch()
             self.use_timed_queue()
             self.shared = self.busy = True
 
@@ -133,6 +170,7 @@ class DriverQueue:
         with scheduler.lock:
             if not self.busy and last is None:
                 return
+            self.interruptions += 1
             # Any command that another thread submits meanwhile replaces the token.
             token = self.busy = object()
             if last is None:
