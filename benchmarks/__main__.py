@@ -11,7 +11,7 @@ from pathlib import Path
 
 import focl
 from benchmarks.harness import figures, store
-from benchmarks.harness.measuring import PATIENCE
+from benchmarks.harness.measuring import ONLY, PATIENCE
 from focl.files import replacing
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -20,7 +20,9 @@ CACHES = ["FOCL_CACHE_DIR", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"]
 
 TOPICS = [
     "unported",
+    "published",
     "programs",
+    "loops",
     "tuning",
     "launches",
     "transfers",
@@ -45,7 +47,7 @@ def main():
     topics = [] if options.page_only else options.topics or TOPICS
     # As an installer does. Otherwise start-up could include compiling focl, but not its peer.
     compileall.compile_dir(Path(focl.__file__).parent, quiet=1)
-    failed = [topic for topic in topics if not _run(topic, folder, options.patience)]
+    failed = [topic for topic in topics if not _run(topic, folder, options)]
     _write_page(folder)
     if failed:
         sys.exit(f"Did not finish: {', '.join(failed)}.")
@@ -58,18 +60,19 @@ def _parser():
         "--results", type=Path, default=RESULTS, help="keep results and their page in this folder"
     )
     parser.add_argument("--patience", type=float, default=1, help="multiplies the time budgets")
+    parser.add_argument("--only", default="", help="words, of which a program's name must have one")
     parser.add_argument("--page-only", action="store_true", help="run nothing; write the page")
     return parser
 
 
-def _run(topic, folder, patience):
+def _run(topic, folder, options):
     """Each topic gets its own process and empty caches, so that none inherits from another."""
     print(f"\n{topic}", flush=True)
     start = time.perf_counter()
     command = [sys.executable, "-m", "benchmarks.harness.topic", topic, folder]
     with tempfile.TemporaryDirectory() as cache:
         caches = {name: str(Path(cache, name)) for name in CACHES}
-        variables = os.environ | caches | {PATIENCE: str(patience)}
+        variables = os.environ | caches | {PATIENCE: str(options.patience), ONLY: options.only}
         status = subprocess.run(command, cwd=ROOT, env=variables, check=False).returncode
     print(f"{topic} took {time.perf_counter() - start:.0f} s", flush=True)
     return status == 0

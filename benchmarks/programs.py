@@ -12,6 +12,8 @@ is waited for outside the clock. For a cold cache, each run gets source that nei
 focl has seen. For a warm one, the example has first been rerun for a while, as a user reruns a
 script: at the large size for six seconds on a GPU and ten on a CPU, at the small one for one and
 four. Each run compiles anew, and finds only what earlier ones left on disk. Nothing calls `tune`.
+The image pipeline has a second twin, which is given its frames in pinned memory and leaves its
+results there.
 """
 
 import importlib
@@ -21,7 +23,8 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
@@ -29,7 +32,17 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.harness import AtLeast, Peer, geometric_mean, leave_nothing_running, race_samplers
+import focl
+from benchmarks.harness import (
+    TUNING_OFF,
+    AtLeast,
+    Peer,
+    Row,
+    leave_nothing_running,
+    pairs_of,
+    selected,
+    summaries,
+)
 
 NEVER_MUCH_SLOWER = AtLeast(gpu=1 / 1.05, cpu=1 / 1.1)
 
@@ -72,28 +85,28 @@ class Scale(NamedTuple):
 
 # A CPU's times vary more, and its builds take longer.
 ON_CPU = Scale("small", 0, 4, 3, 10), Scale("large", 1, 10, 20, 25)
-ON_GPU = Scale("small", 0, 1, 0.7, 6), Scale("large", 2, 6, 4, 2)
+ON_GPU = Scale("small", 0, 1, 0.5, 0), Scale("large", 2, 6, 2, 0)
 
 
 def rows(dev):
     peer = Peer(dev)
     _, large = scales = ON_CPU if dev.type == "cpu" else ON_GPU
     headline = []
-    for name, scale in itertools.product(SIZES, scales):
+    for name, scale in itertools.product(selected(SIZES), scales):
         contest = Contest.of(name, scale, dev, peer)
         contest.check()
-        yield contest.row(
+        cold = contest.row(
             f"{scale.label}, cold", budget=scale.cold_budget, cache=contest.unseen_source
         )
+        yield cold
         contest.warm_up(scale.warm_up)
         warm = contest.row(f"{scale.label}, warm", budget=scale.budget)
         contest.check()  # Tuning may have changed the kernels by now.
-        yield warm
         if scale is large:
+            warm = replace(warm, more={"first run": cold.speedup} | contest.other_speedups())
             headline.append(warm)
-    yield geometric_mean(
-        "geometric mean: large, warm", headline, peer="PyOpenCL", target=AtLeast(gpu=2, cpu=1.2)
-    )
+        yield warm
+    yield from summaries(headline, mean=AtLeast(gpu=2, cpu=1.2))
 
 
 @dataclass
@@ -105,6 +118,7 @@ class Contest:
     example: ModuleType
     ours: Callable
     theirs: Callable
+    make_pinned: Callable | None
 
     @classmethod
     def of(cls, name, scale, dev, peer):
@@ -118,7 +132,8 @@ class Contest:
             dev.memory.trim()
             return result
 
-        return cls(name, size, example, ours, lambda: twin.run(peer, *inputs))
+        make_pinned = partial(twin.pinned, peer, *inputs) if hasattr(twin, "pinned") else None
+        return cls(name, size, example, ours, partial(twin.run, peer, *inputs), make_pinned)
 
     def check(self):
         ours, theirs = self.ours(), self.theirs()
@@ -134,15 +149,21 @@ class Contest:
         self.theirs()
 
     def row(self, label, *, budget, cache=nullcontext):
-        return race_samplers(
+        return Row.compared(
             f"{self.name}: {label}",
-            lambda: _seconds(self.ours, cache),
-            lambda: _seconds(self.theirs, cache),
-            budget=budget,
-            precision=0.02,
+            _compared(self.ours, self.theirs, budget, cache),
+            peer="PyOpenCL",
             target=NEVER_MUCH_SLOWER,
             note=", ".join(f"{parameter}={value}" for parameter, value in self.size.items()),
         )
+
+    def other_speedups(self):
+        focl.configure(tune=False)
+        speedups = {TUNING_OFF: _compared(self.ours, self.theirs).ratio}
+        focl.configure(tune=True)
+        if self.make_pinned:
+            speedups["against pinned memory"] = _compared(self.ours, self.make_pinned()).ratio
+        return speedups
 
     @contextmanager
     def unseen_source(self):
@@ -153,6 +174,11 @@ class Contest:
             path.write_text(self.example.KERNELS.read_text("utf-8-sig") + novelty, "utf-8")
             with patch.object(self.example, "KERNELS", path):
                 yield
+
+
+def _compared(ours, theirs, seconds=0, cache=nullcontext):
+    samplers = (partial(_seconds, each, cache) for each in (ours, theirs))
+    return pairs_of(*samplers, seconds=seconds)
 
 
 def _seconds(program, cache):

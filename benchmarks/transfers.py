@@ -12,7 +12,7 @@ import pyopencl as cl
 from benchmarks.harness import NO_SLOWER, AtLeast, Peer, Row, race
 from focl.units import GiB, KiB, MiB, format_bytes
 
-SIZES = [4, 4 * KiB, 256 * KiB, 4 * MiB, 16 * MiB, 32 * MiB, 256 * MiB, 4 * GiB]
+SIZES = [4, 4 * KiB, 256 * KiB, 4 * MiB, 8 * MiB, 16 * MiB, 32 * MiB, 64 * MiB, 256 * MiB, 4 * GiB]
 NEVER_MUCH_SLOWER = AtLeast(gpu=1 / 1.1, cpu=1 / 1.1)
 
 
@@ -52,14 +52,14 @@ def _transfers(dev, peer, nbytes):
         lambda: array.write(host),
         lambda: cl.enqueue_copy(peer.queue, buffer, host),
         gain=3,
-        gain_from=32 * MiB,
+        gain_from=8 * MiB,
     )
     yield transfer(
         "`.numpy()`",
         array.numpy,
         lambda: peer.download(buffer, np.empty_like(host)),
         gain=3,
-        gain_from=32 * MiB,
+        gain_from=8 * MiB,
     )
     yield transfer(
         "`.numpy(out=)`",

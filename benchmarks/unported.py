@@ -15,22 +15,17 @@ import sys
 import tempfile
 from functools import partial
 
-import numpy as np
 import psutil
 import pyopencl as cl
 
 from benchmarks.__main__ import CACHES
-from benchmarks.harness import AtLeast, AtMost, Row, geometric_mean, seconds_of
+from benchmarks.harness import AtLeast, AtMost, Row, pairs_of, seconds_of, selected, summaries
 from benchmarks.jobs import JOBS
-from focl.bench.comparison import Comparison
 from focl.units import MiB
 
 PLAIN, ACCELERATED = [sys.executable], [sys.executable, "-m", "focl", "run"]
 SHORT_RUNS = ("tutorials.addition", "tutorials.heat", "arrays.formula")
 PEER = "`python`"
-_PAIRS = 7
-_ONLY = "FOCL_BENCHMARK_JOBS"
-"""A variable that limits the run to the jobs whose names contain one of its words."""
 
 
 def rows(dev):
@@ -38,23 +33,15 @@ def rows(dev):
         f"{cl.get_platforms().index(dev.cl.platform)}:{dev.cl.platform.get_devices().index(dev.cl)}"
     )
     os.environ["PYOPENCL_CTX"] = place
-    words = os.environ.get(_ONLY, ".").split()
-    passes, firsts = [], []
-    for name in (name for name in JOBS if any(word in name for word in words)):
+    measured = []
+    for name in selected(JOBS):
         try:
-            row, first = _job(name)
+            measured.append(_job(name))
+            yield measured[-1]
         except _JobError as error:
             yield Row(JOBS[name], note=str(error))
-            continue
-        passes.append(row)
-        firsts.append(first)
-        yield row
-    speedups = [row.speedup for row in passes]
-    yield geometric_mean("geometric mean", passes, peer=PEER, target=AtLeast(gpu=2, cpu=1.2))
-    yield Row("median", peer=PEER, speedup=statistics.median(speedups))
-    yield Row("worst", peer=PEER, speedup=min(speedups), target=AtLeast(gpu=0.97, cpu=0.9))
-    yield Row("first pass: geometric mean", peer=PEER, speedup=statistics.geometric_mean(firsts))
-    if _ONLY not in os.environ:
+    yield from summaries(measured, mean=AtLeast(gpu=2, cpu=1.2), worst=AtLeast(gpu=0.97, cpu=0.9))
+    if selected(JOBS) == list(JOBS):
         yield from map(_short_run, SHORT_RUNS)
         yield _growth()
 
@@ -88,18 +75,19 @@ def _job(name):
         first = _repeat(plain, 0)[0] / _repeat(ours, 0)[0]
         _repeat(plain, 0.5)
         _repeat(ours, 6)
-        pairs = [(_repeat(ours, 0.08), _repeat(plain, 0.08)) for _ in range(_PAIRS)]
-    (own, own_digests), (theirs, digests) = (
-        zip(*side, strict=True) for side in zip(*pairs, strict=True)
-    )
-    samples = np.array(own), np.array(theirs)
-    comparison = Comparison.of_pairs(*samples, confidence=0.95, precision=0, elapsed=0)
-    note = f"first pass {first:.2f}×"
-    if len(set(digests)) > 1:
-        note += "; its results vary under `python` too"
-    elif set(own_digests) != set(digests):
+        digests = {ours: set(), plain: set()}
+
+        def sample(process):
+            seconds, digest = _repeat(process, 0.08)
+            digests[process].add(digest)
+            return seconds
+
+        comparison = pairs_of(partial(sample, ours), partial(sample, plain))
+    varies = len(digests[plain]) > 1
+    if not varies and digests[ours] != digests[plain]:
         raise AssertionError(f"{name} has other results under focl run")
-    return Row.compared(JOBS[name], comparison, peer=PEER, note=note), first
+    note = "its results vary under `python` too" * varies
+    return Row.compared(JOBS[name], comparison, peer=PEER, more={"first pass": first}, note=note)
 
 
 def _short_run(name):
@@ -107,11 +95,9 @@ def _short_run(name):
         with _started(runner, name, "3") as process:
             assert process.wait() == 0
 
-    pairs = [
-        [seconds_of(partial(run, each)) for each in (ACCELERATED, PLAIN)] for _ in range(_PAIRS)
-    ]
-    extra = statistics.median(ours - plain for ours, plain in pairs)
-    note = f"{statistics.median(plain for _, plain in pairs):.2f} s under `python`"
+    times = pairs_of(partial(seconds_of, run, ACCELERATED), partial(seconds_of, run, PLAIN))
+    extra = statistics.median(times.a - times.b)
+    note = f"{statistics.median(times.b):.2f} s under `python`"
     what = f"added to a short run with empty caches: {JOBS[name]}"
     return Row(what, extra, target=AtMost(gpu=0.15, cpu=0.15), note=note)
 

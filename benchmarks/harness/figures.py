@@ -3,6 +3,7 @@
 import operator
 from collections import Counter
 
+from benchmarks.harness.rows import FEWEST_PAIRS
 from focl.units import format_bytes, format_seconds
 
 _INTRODUCTION = """\
@@ -31,6 +32,8 @@ def page(results):
 def verdict(row):
     if not row["target"]:
         return ""
+    if (row.get("pairs") or FEWEST_PAIRS) < FEWEST_PAIRS:
+        return "too few pairs"
     holds, limit = _HOLDS[row["target"]["sign"]], row["target"]["limit"]
     value = row["figure"] if row["speedup"] is None else row["speedup"]
     word = "met" if holds(value, limit) else "missed"
@@ -48,8 +51,12 @@ def cells(row):
         _speedup(row),
         _target(row),
         verdict(row),
-        row["note"],
+        "; ".join(filter(None, [*_more(row), row["note"]])),
     ]
+
+
+def _more(row):
+    return [f"{heading} {_number(each)}×" for heading, each in row.get("more", {}).items()]
 
 
 def _heading_and_method(runs):

@@ -5,15 +5,19 @@ import os
 import threading
 import time
 
+import numpy as np
 import pyopencl as cl
 
-from benchmarks.harness.rows import Row
+from benchmarks.harness.rows import FEWEST_PAIRS, Row
 from focl import background
-from focl.bench.comparison import compare_samplers
+from focl.bench.comparison import Comparison, compare_samplers
 from focl.bench.timing import compare
 
 PATIENCE = "FOCL_BENCHMARK_PATIENCE"
 """The variable through which `--patience` scales every budget in a topic's process."""
+
+ONLY = "FOCL_BENCHMARK_ONLY"
+"""The variable through which `--only` names some of a topic's programs."""
 
 _GROUPS = {1: (256,), 2: (16, 16), 3: (16, 4, 4)}
 
@@ -72,6 +76,21 @@ def race_samplers(what, ours, theirs, *, budget, precision=0.01, **row):
     """The same for callables that time themselves and return seconds. There is no warm-up."""
     comparison = compare_samplers(ours, theirs, budget=_patient(budget), precision=precision)
     return Row.compared(what, comparison, **{"peer": "PyOpenCL", **row})
+
+
+def pairs_of(ours, theirs, *, seconds=0.0):
+    """Let two samplers take turns, for enough pairs to judge by, and for `seconds` at least."""
+    samples, start = {ours: [], theirs: []}, time.perf_counter()
+    while len(samples[ours]) < FEWEST_PAIRS or time.perf_counter() - start < _patient(seconds):
+        for side in (theirs, ours) if len(samples[ours]) % 2 else (ours, theirs):
+            samples[side].append(side())
+    a, b = map(np.array, samples.values())
+    return Comparison.of_pairs(a, b, confidence=0.95, precision=0, elapsed=0)
+
+
+def selected(names):
+    words = os.environ.get(ONLY, "").split() or [""]
+    return [name for name in names if any(word in name for word in words)]
 
 
 def seconds_of(function, *args, **kwargs):

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class AtMost(Target):
 
 
 NO_SLOWER = 1.0
+FEWEST_PAIRS = 7
+TUNING_OFF = "`FOCL_TUNE=0`"
 
 
 @dataclass(frozen=True)
@@ -42,18 +44,21 @@ class Row:
     interval: tuple[float, float] | None = None
     target: Target | None = None
     note: str = ""
+    pairs: int | None = None
+    """How many pairs of samples the speed-up rests on."""
+    more: dict[str, float] = field(default_factory=dict)
+    """Speed-ups under other conditions, by the heading of their column."""
 
     @classmethod
-    def compared(cls, what, comparison, *, peer, target=None, nbytes=None, note=""):
+    def compared(cls, what, comparison, *, peer, nbytes=None, **rest):
         """From a comparison in which a is focl. With `nbytes`, figures are rates."""
         ours, theirs = statistics.median(comparison.a), statistics.median(comparison.b)
         unit = "s"
         if nbytes:
             ours, theirs, unit = nbytes / ours / 1e9, nbytes / theirs / 1e9, "GB/s"
         interval = comparison.interval if math.isfinite(comparison.resolution) else None
-        if not interval:
-            note = "; ".join(filter(None, [note, f"pairs: {comparison.a.size}"]))
-        return cls(what, ours, unit, peer, theirs, comparison.ratio, interval, target, note)
+        row = cls(what, ours, unit, peer, theirs, comparison.ratio, interval, **rest)
+        return replace(row, pairs=comparison.a.size)
 
     def record(self, on_cpu):
         """The row as it is saved: with the one limit that applies to this device."""
@@ -69,4 +74,29 @@ def geometric_mean(what, rows, *, peer="", target=None):
     if all(intervals):
         interval = tuple(map(statistics.geometric_mean, zip(*intervals, strict=True)))
     speedup = statistics.geometric_mean(row.speedup for row in rows)
-    return Row(what, peer=peer, speedup=speedup, interval=interval, target=target)
+    pairs = min((row.pairs for row in rows if row.pairs), default=None)
+    return Row(what, peer=peer, speedup=speedup, interval=interval, target=target, pairs=pairs)
+
+
+def summaries(rows, *, mean=None, worst=None, means=None, worsts=None):
+    """The mean, median and worst of each column. `means` and `worsts` have targets by column."""
+    columns = {
+        each: [row.more[each] for row in rows if each in row.more] for each in headings(rows)
+    }
+    overall = geometric_mean("geometric mean", rows, peer=rows[0].peer)
+    for what, combine, target, targets in (
+        ("geometric mean", statistics.geometric_mean, mean, means),
+        ("median", statistics.median, None, None),
+        ("worst", min, worst, worsts),
+    ):
+        more = {heading: combine(values) for heading, values in columns.items()}
+        bare = replace(
+            overall, what=what, speedup=combine(row.speedup for row in rows), interval=None
+        )
+        yield replace(overall if what == overall.what else bare, target=target, more=more)
+        for heading, each in (targets or {}).items():
+            yield replace(bare, what=f"{what}: {heading}", speedup=more[heading], target=each)
+
+
+def headings(rows):
+    return list(dict.fromkeys(heading for row in rows for heading in row.more))

@@ -28,6 +28,7 @@ def run(monkeypatch, tmp_path):
         (Row("", speedup=1.9, interval=(1.8, 3), target=AtLeast(gpu=2)), "missed, within noise"),
         (Row("", 5, speedup=1.9, target=AtLeast(gpu=2, cpu=1)), "missed"),
         (Row("", speedup=1.9, target=AtLeast(cpu=2)), ""),
+        (Row("", speedup=2.5, pairs=6, target=AtLeast(gpu=2)), "too few pairs"),
         (Row("", 11, "B", target=AtMost(gpu=10)), "missed"),
         (Row("", 0, "B", target=AtMost(gpu=10)), "met"),
     ],

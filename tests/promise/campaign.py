@@ -70,7 +70,9 @@ def winners(dev, tuned, size, data, rng, most):
     )
     if tuned._tuner._reason(launch):
         return
-    workload = tuned._tuner._workload(launch, (SizeClass.of(launch.offset, size), launch.layout))
+    workload = tuned._tuner._workload(
+        launch, (SizeClass.of(launch.offset, size), launch.layout, None)
+    )
     variants = workload.variants_for(workload.space.observe(launch))
     for _ in range(most):
         setting = workload.space.plain

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import sys
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import numpy as np
 import pytest
@@ -212,7 +212,7 @@ def test_a_refused_batch_is_raised_by_the_next_wait(device, kernels, sent, monke
             patch.setitem(vars(native.lib), "clEnqueueNDRangeKernel", lambda *_: -6)
             was_gathered = bool(queue._queue.gathered)
             queue._queue.send_batch()
-        with pytest.raises(focl.Error, match="launch of count") if was_gathered else suppress():
+        with pytest.raises(focl.Error, match="launch of count") if was_gathered else nullcontext():
             queue.sync()
         queue.sync()
 

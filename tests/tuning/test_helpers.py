@@ -17,7 +17,7 @@ def test_work_is_done_in_other_processes_and_raises_here():
     helpers = Helpers(1)
     helpers.most = 1
     assert helpers.call(os.getpid, os.getpid) != os.getpid()
-    with pytest.raises(ValueError, match="domain|nonnegative"):
+    with pytest.raises(ValueError, match=r"domain|nonnegative"):
         helpers.call(functools.partial(math.sqrt, -1), os.getpid)
     assert helpers.call(functools.partial(print, "noise"), os.getpid) is None
 

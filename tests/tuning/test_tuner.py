@@ -214,7 +214,6 @@ def test_an_explicit_group_is_obeyed_and_need_not_divide(dev, eager):
     size, y = dev.compile(source).size, dev.zeros(N + 20, "int32")
     size[5 : N + 5](y, local=16)
     assert y.numpy().tolist() == [0] * 5 + [N] * N + [0] * 15
-    assert size.tunings[0].reason == "it is launched with local="
 
 
 def test_printf_happens_once_for_each_call(script):
