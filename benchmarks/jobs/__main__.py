@@ -13,6 +13,7 @@ import warnings
 from benchmarks.jobs.device import is_gpu
 
 warnings.simplefilter("ignore")
+answers, sys.stdout = sys.stdout, sys.stderr  # Libraries print too.
 module, _, name = sys.argv[1].partition(".")
 one_pass = getattr(importlib.import_module(f"benchmarks.jobs.{module}"), name)(is_gpu())
 for _ in range(int(sys.argv[2]) if sys.argv[2:] else 0):
@@ -22,4 +23,4 @@ for line in () if sys.argv[2:] else sys.stdin:
     while not passes or time.perf_counter() - start < float(line):
         result, passes = one_pass(), passes + 1
     seconds = (time.perf_counter() - start) / passes
-    print(seconds, hashlib.sha256(result.tobytes()).hexdigest(), flush=True)
+    print(seconds, hashlib.sha256(result.tobytes()).hexdigest(), file=answers, flush=True)

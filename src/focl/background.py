@@ -60,6 +60,16 @@ class Turnstile:
             finally:
                 place.release()
 
+    @property
+    def is_full(self) -> bool:
+        return all(each.locked() for each in self._places)
+
+    def wait(self) -> None:
+        """Let the jobs finish that are under way. A job cannot wait for itself."""
+        for each in () if is_aside() else self._places:
+            with each:
+                pass
+
     def _take(self) -> "threading.Lock | None":
         return next((each for each in self._places if each.acquire(blocking=False)), None)
 
@@ -110,4 +120,5 @@ class Postponed:
 
 
 builds = Turnstile()
+comparisons = Turnstile()
 writes = Postponed()

@@ -165,6 +165,7 @@ OTHER_COMMANDS = {
 def test_nothing_overtakes_a_batch(device, kernels, sent, name):
     with device.queue():
         x = device.zeros(9, "uint32")
+        until_batched(sent, device, lambda: kernels[1][9](x, None, 0))
         sent.clear()
         for _ in range(333):
             kernels[1][9](x, None, 1)

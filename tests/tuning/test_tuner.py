@@ -1,9 +1,11 @@
 """Tuning on a real device. Times are faked, so that the winner is known."""
 
 import csv
+import dataclasses
 import itertools
 import json
 import threading
+import time
 from functools import partial
 
 import numpy as np
@@ -19,6 +21,7 @@ from focl.runtime.queues.command_queue import CommandQueue
 from focl.tuning import watch
 from focl.tuning.setting import Setting, Variant
 from focl.tuning.store import TuningCache
+from focl.tuning.validator import Validator
 
 N = 1009
 ADD = """
@@ -420,3 +423,19 @@ def test_a_winner_that_the_driver_refuses_gives_way_to_the_plain_kernel(dev, for
     for _ in range(5):
         add[N](x, y, 2)
     assert (y.numpy() == 10 * np.arange(N)).all()
+
+
+def test_a_gpu_compares_on_a_snapshot_while_the_launches_go_on(dev, favour, monkeypatch):
+    device = focl.Device(dataclasses.replace(dev.info, type="gpu"))
+    threads, check = set(), Validator.check
+    monkeypatch.setattr(
+        Validator, "check", lambda *given: threads.add(threading.get_ident()) or check(*given)
+    )
+    favour("items")
+    add = device.compile("kernel void add(global float *x) { x[get_global_id(0)] += 1; }").add
+    x, launches, deadline = device.zeros(1 << 16), 0, time.monotonic() + 60
+    while not any("items" in each.variant for each in add.tunings):
+        assert time.monotonic() < deadline
+        add[x.size](x)
+        launches += 1
+    assert (x.numpy() == launches).all() and threads and threading.get_ident() not in threads

@@ -5,6 +5,7 @@ Python cannot interrupt a driver's own wait, and any kernel may turn out never t
 
 import math
 import os
+import threading
 from time import perf_counter, sleep
 
 from focl.driver import native
@@ -21,6 +22,9 @@ _yield_core = getattr(os, "sched_yield", lambda: sleep(0))
 
 def poll(event: native.EventHandle, deadline: float = NEVER, spin: float = SPIN_ON_CPU) -> bool:
     """Whether a flushed command has finished by the deadline. Raises if it has failed."""
+    if deadline == NEVER and threading.get_ident() != threading.main_thread().ident:
+        # No signal reaches this thread, and polling would take the interpreter from the others.
+        native.lib.clWaitForEvents(1, [event])
     started = perf_counter()
     while not native.is_complete(event):
         if (now := perf_counter()) >= deadline:

@@ -111,6 +111,7 @@ class ForeignKernel(LeftAlone):
             if not self._is_worthy:
                 return False
         if self._is_worthy:
+            self._report("the run ended before its analysis did")
             background.builds.offer(self._analyse)
             return False
         is_short = perf_counter() - self._began < _SHORT_RUN * bool(limits.warm_up_seconds)

@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Hashable
 from typing import Any
 
+from focl import background
 from focl.driver.context import RawContext
 from focl.driver.hooks import memory
 from focl.errors import Error
@@ -70,6 +71,8 @@ def give_way(error: Exception) -> bool:
     had_any = False
     for session in list(sessions.values()) if memory.is_shortage(error) else ():
         if context := session.context:
+            had_any |= context.pool.scratch > 0
+            background.comparisons.wait()
             with context.lock:
                 context.pool.take_back()
                 had_any |= context.pool.cached > 0

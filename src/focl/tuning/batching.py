@@ -5,6 +5,7 @@ gives their bits, and that batches with them take less time than the launches wo
 """
 
 import logging
+import math
 import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable
@@ -22,12 +23,14 @@ from focl.tuning.validator import Outcome, Validator
 _log = logging.getLogger("focl.tuning")
 
 _MOST_MEMBERS = 12
-_TIMINGS = 2
+_TIMINGS = 4
+# An event makes a launch take the host about twice as long.
+_TIMED_LAUNCH = 2
 # A batch costs about as much as this many launches before its first step, so runs must be longer.
 _OVERHEAD = 3
 _SHORTEST_RUN = 4
 # Timing a launch makes it look longer than it is, so a batch has to win by more than that.
-_CLEAR_WIN = 0.8
+_CLEAR_WIN = 0.9
 _SAMPLES = 3
 _SAMPLE_EVERY = 32
 _SOON = 16
@@ -45,6 +48,8 @@ class Batching:
         self._credit = 0.0
         """The time spent on short launches that no batch could take."""
         self._price = 1.0
+        self.enqueue_seconds = math.inf
+        """The least that a launch has taken the host."""
         self._called_at: float | None = None
         self._is_building = False
         self._has_looked: set[tuple[str, ...]] = set()
@@ -102,7 +107,7 @@ class _Troupe:
     def __init__(self, batch: Batch, members: int) -> None:
         self.batch = batch
         self.unexamined = members
-        self._deadline = perf_counter() + 5 * _ROLL_CALL
+        self._deadline = perf_counter() + 25 * _ROLL_CALL
 
     @property
     def is_ready(self) -> bool:
@@ -152,7 +157,7 @@ class Member:
     ) -> None:
         """`enqueue` makes this launch as usual. The kernel has had `launches` so far."""
         if self._offered and not self._is_examined and launch.can_wait:
-            self._examine(launch, *self._offered)
+            launch.for_comparison(partial(self._examine, *self._offered))
         with self.subject.lock:
             known = self._classes.get(key) or self._new_class(launch, key)
             if is_unknown := known.wants_plain_time:
@@ -166,7 +171,7 @@ class Member:
                 self._place, self._offered = (self._offered[0].batch, self._offered[1]), None
             if is_unknown or self._offered:
                 launch.repeat_at_most(_SOON)
-            if not known.plain or known.plain > self._bound or self.is_refused:
+            if known.on_device > self._bound or self.is_refused:
                 return
             self.seen_at, self._queue = perf_counter(), launch.queue_key
             if self._place and perf_counter() >= known.paused_until:
@@ -179,13 +184,13 @@ class Member:
     def _new_class(self, launch: Launch, key: Hashable) -> "_Class":
         """A smaller launch is no longer than a larger one, so it need not be timed."""
         items = launch.items
-        larger = [each for each in self._classes.values() if each.items >= items and each.plain]
-        known = self._classes[key] = _Class(items)
-        if larger and (least := min(each.plain for each in larger)) <= self._bound:
-            known.plain, known.plain_timings = least, _TIMINGS
+        larger = [each.on_device for each in self._classes.values() if each.items >= items]
+        known = self._classes[key] = _Class(items, self._batching)
+        if (least := min(larger, default=math.inf)) <= self._bound:
+            known.on_device, known.plain_timings = least, _TIMINGS
         return known
 
-    def _examine(self, launch: Launch, troupe: _Troupe, place: int) -> None:
+    def _examine(self, troupe: _Troupe, place: int, launch: Launch) -> None:
         try:
             if (step := launch.as_step(troupe.batch, place)) is None:
                 return
@@ -194,6 +199,7 @@ class Member:
         except Error as error:
             _log.debug("%s joins no batch: %s", self.subject.name, error)
             outcome = Outcome.UNSURE
+        _log.debug("%s as a step: %s %s", self.subject.name, outcome.name, self._validator.doubt)
         with self.subject.lock:
             troupe.unexamined -= 1
             self._is_examined = True
@@ -205,10 +211,10 @@ class Member:
 class _Class:
     """A kernel's launches of one class of sizes: what one costs alone, and in a batch."""
 
-    def __init__(self, items: int) -> None:
+    def __init__(self, items: int, batching: Batching) -> None:
         self.items = items
-        self.plain = 0.0
-        """The longer of the host's time for one, and the device's."""
+        self.on_device = math.inf
+        self._batching = batching
         self.plain_timings = 0
         self.gain: float | None = None
         self.paused_until = 0.0
@@ -217,14 +223,20 @@ class _Class:
         self._batches = 0
 
     @property
+    def plain(self) -> float:
+        """What one launch adds to a run of them."""
+        return max(self.on_device, self._batching.enqueue_seconds)
+
+    @property
     def wants_plain_time(self) -> bool:
         return self.plain_timings < _TIMINGS
 
     def read(self, timing: Timing) -> None:
         self.plain_timings += 1
         if 0 < timing.start < timing.end:
-            seconds = max(timing.end - timing.start, timing.returned - timing.called) * 1e-9
-            self.plain = min(seconds, self.plain or seconds)
+            self.on_device = min((timing.end - timing.start) * 1e-9, self.on_device)
+            on_host = (timing.returned - timing.called) * 1e-9 / _TIMED_LAUNCH
+            self._batching.enqueue_seconds = min(on_host, self._batching.enqueue_seconds)
 
     @property
     def wants_time(self) -> bool:
@@ -234,6 +246,7 @@ class _Class:
     def timed(self, seconds: float, steps: "Counter[Any]") -> None:
         one_by_one = sum(each.plain * count for each, count in steps.items())
         ratio = (seconds + _OVERHEAD * min(each.plain for each in steps)) / one_by_one
+        _log.debug("a batch of %d steps took %.2f of their time", steps.total(), ratio)
         # The last batch of a run may be short by chance, so only several losses in a row count.
         if ratio < _CLEAR_WIN:
             self.gain, self._ratios = 1 / ratio, []

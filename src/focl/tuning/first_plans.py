@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from focl.ndrange import Cover, Edges, Layout, NDRange, Shape, body_and_tails, round_up
+from focl.ndrange import Cover, Edges, Layout, NDRange, Shape, body_and_tails, divides, round_up
 from focl.tuning import tiling
 from focl.tuning.freedom import fits_the_stack, shape_is_a_variant
 from focl.tuning.protocol import Launch, Plan, Subject
@@ -47,9 +47,14 @@ class FirstPlans:
         if subject.facts.guards and len(self._first_sizes) > _FEW_GUARDED_SIZES:
             # PoCL compiles a kernel anew, for a tenth of a second, for each group.
             like = (_ANY_SIZE,) * len(size) if math.prod(size) < _ANY_SIZE else size
-            plans.append(padded_plan(subject, launch, tiling.common_group(like, target)))
+            plans.append(padded_plan(subject, launch, self._common_group(like)))
         elif subject.facts.guards and tiling.is_awkward(size, target):
-            plans.append(padded_plan(subject, launch, tiling.common_group(size, target)))
+            plans.append(padded_plan(subject, launch, self._common_group(size)))
+        elif len(size) > 1 and not target.is_cpu and math.prod(size) >= _ANY_SIZE:
+            # A driver's groups are single rows, whose items share little of what they read.
+            group = self._common_group(size)
+            make = split_plan if divides(group, size) else padded_plan
+            plans.append(make(subject, launch, group))
         may_meet_a_cliff = math.prod(size) << len(size) >= target.tiny_groups
         keeps_changing = len(self._first_sizes) > _FEW_SIZES
         if tiling.is_cliff(size, target) or (
@@ -57,6 +62,9 @@ class FirstPlans:
         ):
             plans.append(split_plan(subject, launch, tiling.usual_group(size, target)))
         return [each for each in plans if each]
+
+    def _common_group(self, size: Shape) -> Shape:
+        return tiling.common_group(size, self._subject.target, self._subject.facts.adjacent_axis)
 
 
 def padded_plan(subject: Subject, launch: Launch, local: Shape) -> Plan | None:

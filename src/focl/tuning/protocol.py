@@ -167,7 +167,7 @@ class Launch(Protocol):
 
     @property
     def is_timed(self) -> bool:
-        """Whether its queue has timestamps."""
+        """Whether its queue has timestamps, and no comparison would disturb them."""
 
     @property
     def is_busy(self) -> bool: ...
@@ -230,6 +230,9 @@ class Launch(Protocol):
     def flush(self) -> None: ...
 
     def wait(self, timeout: float | None = None) -> None: ...
+
+    def for_comparison(self, work: Callable[["Launch"], None]) -> None:
+        """Call `work` with this launch or, from another thread, with a snapshot. Or not yet."""
 
     def copy(self) -> AbstractContextManager[Copy]:
         """Raises `OutOfMemoryError` unless the device has plenty to spare."""

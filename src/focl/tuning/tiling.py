@@ -64,13 +64,17 @@ def _largest_divisor(extent: int, most: int) -> int:
     return most
 
 
-def common_group(size: Shape, target: Target) -> Shape:
-    """256 items, as square as the launch allows: never far off, however memory is laid out."""
+def common_group(size: Shape, target: Target, adjacent_axis: int | None = None) -> Shape:
+    """256 items, as square as the launch allows: never far off, however memory is laid out.
+
+    On a GPU, it is a whole warp wide if the first axis is known to run along memory.
+    """
     local = [1] * len(size)
+    bias = [4 if adjacent_axis == 0 and not target.is_cpu else 1, 1, 1]
     room = [min(pair) for pair in zip(size, target.largest_extents, strict=False)]
     for _ in range(min(_COMMON_ITEMS, target.largest_group).bit_length() - 1):
         if growing := [axis for axis, group in enumerate(local) if 2 * group <= room[axis]]:
-            local[min(growing, key=local.__getitem__)] *= 2
+            local[min(growing, key=lambda axis: local[axis] / bias[axis])] *= 2
     return tuple(local)
 
 

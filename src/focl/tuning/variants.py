@@ -6,7 +6,6 @@ from collections.abc import Hashable, Sequence
 from functools import partial
 from time import perf_counter, thread_time
 
-from focl import background
 from focl.compiler.interface import Conditions, RefusalError
 from focl.errors import Error, OutOfMemoryError, WaitTimeoutError
 from focl.ndrange import Layout, Shape
@@ -82,7 +81,8 @@ class VariantCache:
     def trust(self, setting: Setting) -> None:
         """Note that a setting has matched under these assumptions, now or in an earlier run."""
         if (claim := self._space.claim(setting)) is not None:
-            self.matched[claim] = setting
+            with self._subject.lock:
+                self.matched[claim] = setting
 
     def drop(self, setting: Setting, reason: object) -> None:
         self._dropped.add(setting)
@@ -130,22 +130,21 @@ class VariantCache:
     def examine_pending(self, launch: Launch) -> None:
         """Compare the setting that `prepare` has built. Call without the lock: it may wait."""
         if self._to_examine and launch.can_wait and launch.meets(self.assumptions):
-            # A build holds the driver's lock, so a comparison would wait with the device idle.
-            background.builds.offer_here(partial(self._examine_pending, launch))
+            launch.for_comparison(self._examine_pending)
 
     def _examine_pending(self, launch: Launch) -> None:
-        setting, self._to_examine = self._to_examine, None
         try:
             # Drivers wait for the queue when memory is allocated or read. Once the user's work is
             # out of the way, the clock shows what the comparison itself costs.
             launch.wait(_LONGEST_WAIT)
+            started = perf_counter()
+            if setting := self._to_examine:
+                self._examine(launch, setting)
+            self._budget.spend(perf_counter() - started)
         except WaitTimeoutError:  # The setting will be asked for again, once that is affordable.
             self._budget.spend(_LONGEST_WAIT)
-            return
-        started = perf_counter()
-        if setting:
-            self._examine(launch, setting)
-        self._budget.spend(perf_counter() - started)
+        finally:
+            self._to_examine = None
 
     def _readiness(self, setting: Setting) -> Readiness | None:
         """None while there is something left to do."""

@@ -28,6 +28,8 @@ _ENQUEUE_SECONDS = 3e-6
 # This many launches that break the assumptions, each soon after the last, are a new workload.
 _MISFITS = 4
 _SOON = 100
+# While launches cannot be timed, the tuner is asked again after this long.
+_BLIND_SECONDS = 0.002
 # After this many new workloads, only what has held for all of them is assumed.
 _FRESH_STARTS = 2
 
@@ -101,7 +103,9 @@ class Workload:
             if not launch.meets(self._variants.assumptions):
                 self._note_misfit(launch)
             if self._launches < self._untimed_until or not (launch.is_timed and launch.can_wait):
-                repeats = max(self._untimed_until - self._launches - 1, 0)
+                repeats = self._untimed_until - self._launches - 1
+                if repeats < 0:
+                    repeats = int(_BLIND_SECONDS / max(policy.seconds, _BLIND_SECONDS / _SOON))
                 plan = self._variants.plan(launch, policy.best)
                 if not (plan and self._is_accepted(launch, policy.best, plan, repeats)):
                     launch.enqueue(self.space.plain_plan(launch), repeats)

@@ -25,6 +25,7 @@ from focl.runtime.launch.record import FailureRecord
 from focl.runtime.memory import on_device
 from focl.runtime.memory.datatypes import uniform_scalar
 from focl.runtime.memory.region import Region
+from focl.runtime.queues.command_queue import CommandQueue
 from focl.runtime.queues.timings import Reader
 from focl.units import format_bytes
 
@@ -211,6 +212,20 @@ class Rehearsal:
             )
         self._blocks.append(region)
         return region
+
+
+@contextmanager
+def snapshot_of(call: Call) -> Iterator[Call]:
+    """The call with copies of its arrays, on a queue that none of the user's waits covers."""
+    context = call.bound.kernel.context
+    with copy_of(call) as copy:
+        queue = CommandQueue(context, context.driver.queue(timed=False), "comparisons")
+        with context.lock:
+            queue.follow([call.queue.mark()])
+        try:
+            yield call._replace(queue=queue, values=tuple(copy._values))
+        finally:
+            queue.drain()
 
 
 @contextmanager

@@ -12,13 +12,14 @@ from focl import background
 from focl.compiler.interface import Conditions
 from focl.compiler.passes.base import Pass
 from focl.driver import elsewhere, native
+from focl.errors import Error
 from focl.ndrange import Cover, Layout, NDRange, Shape
 from focl.profiling.records import Tuning
 from focl.runtime.launch import as_written, geometry
 from focl.runtime.launch.bound import BoundLaunch, Call
 from focl.runtime.launch.instance import Fixed, KernelInstance
 from focl.runtime.launch.kernel import Checks, CompiledKernel
-from focl.runtime.launch.parameters import Number
+from focl.runtime.launch.parameters import Number, Pointer
 from focl.runtime.launch.plan import Plan, guard_for
 from focl.runtime.queues.command_queue import CommandQueue
 from focl.runtime.queues.scheduler import deadline_after
@@ -150,7 +151,7 @@ class TunableCall:
 
     @property
     def is_timed(self) -> bool:
-        return self._call.queue.timed
+        return self._call.queue.timed and not background.comparisons.is_full
 
     @property
     def is_busy(self) -> bool:
@@ -265,6 +266,33 @@ class TunableCall:
 
     def wait(self, timeout: float | None = None) -> None:
         self._call.queue.drain(deadline_after(timeout))
+
+    def for_comparison(self, work: Callable[[Any], None]) -> None:
+        kernel = self._owner.kernel
+        has_images = not all(
+            isinstance(each, Pointer) for each in kernel.memory_parameters.values()
+        )
+        if kernel.context.target.is_cpu or has_images:
+            # A build holds the driver's lock, so a comparison would wait with the device idle.
+            background.builds.offer_here(functools.partial(work, self))
+        elif not background.comparisons.is_full:
+            self._compare_aside(work)
+
+    def _compare_aside(self, work: Callable[[Any], None]) -> None:
+        from focl.runtime.launch import rehearsal
+
+        def run(snapshot: Call) -> None:
+            with stack:
+                work(TunableCall(self._owner, snapshot))
+
+        stack = contextlib.ExitStack()
+        try:
+            snapshot = stack.enter_context(rehearsal.snapshot_of(self._call))
+        except Error:  # The comparison will meet it too, and knows what to do.
+            work(self)
+            return
+        if not background.comparisons.offer(functools.partial(run, snapshot)):
+            stack.close()
 
     def copy(self) -> AbstractContextManager[Any]:
         from focl.runtime.launch import rehearsal

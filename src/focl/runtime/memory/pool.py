@@ -8,6 +8,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from focl import background
 from focl.errors import ArgumentError, OutOfMemoryError
 from focl.runtime.memory.region import Allocation, Block, Region
 from focl.runtime.queues.command_queue import CommandQueue
@@ -155,6 +156,7 @@ class Pool:
 
     def _finish_work(self) -> None:
         """The driver frees a buffer only after the commands that use it."""
+        background.comparisons.wait()  # Their scratch memory comes back.
         for queue in self._queues.all():
             if not any(fault.by_user and not fault.decided for fault in queue.fence.faults):
                 queue.drain()
