@@ -263,9 +263,22 @@ def test_nothing_is_batched_without_tuning(device, monkeypatch):
 
 def test_batches_that_lose_are_given_up(monkeypatch):
     monkeypatch.setattr(batching, "_CLEAR_WIN", 0.8)
-    alone = batching._Class(1)
-    alone.plain = 1e-5
+    device, revoked = batching.Batching(), []
+    alone = batching._Class(1, device, lambda: revoked.append(True))
+    alone.on_device, device.enqueue_seconds = 2e-6, 1e-5
     for seconds, gains in [(1e-4, True), (2e-3, True), (2e-3, True), (2e-3, False)]:
         alone.timed(seconds, {alone: 100})
         assert bool(alone.gain) == gains
-    assert alone.paused_until > time.perf_counter()
+    assert alone.paused_until > time.perf_counter() and revoked
+
+
+@pytest.mark.parametrize(
+    ("then", "can_join"), [("for (i = 0; i < 4; i++)", True), ("for (; i < 4; i++)", False)]
+)
+def test_a_counter_may_serve_an_uneven_loop_and_one_with_a_barrier(dev, then, can_join):
+    source = f"""kernel void k(global int *x) {{
+        int i;
+        for (i = 0; i < get_local_id(0); i++) x[get_global_id(0)]++;
+        {then} barrier(CLK_GLOBAL_MEM_FENCE);
+    }}"""
+    assert dev.compile(source).k.compiled.facts.can_be_a_step == can_join

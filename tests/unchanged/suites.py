@@ -20,7 +20,13 @@ QUICK = ("test_wrapper.py", "test_enqueue_copy.py", "test_arrays_in_structs.py")
 # Tests are too short for the tuner, unless it starts on every kernel at once.
 EAGER = "warm_up_seconds=0,warm_up_launches=0,launch_bound=0,budget=10"
 PLUGIN = """
-import os, random, numpy, pytest
+import importlib.util, os, random, numpy, pytest
+
+def picture():
+    return numpy.add.outer(numpy.arange(512) % 128, numpy.arange(512) * 7 % 128)
+
+if importlib.util.find_spec("scipy"):  # silx's tests would download this.
+    importlib.import_module("scipy.datasets").ascent = picture
 
 def note(test, outcome):
     with open(os.environ["OUTCOMES"], "a") as file:

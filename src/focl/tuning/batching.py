@@ -185,7 +185,7 @@ class Member:
         """A smaller launch is no longer than a larger one, so it need not be timed."""
         items = launch.items
         larger = [each.on_device for each in self._classes.values() if each.items >= items]
-        known = self._classes[key] = _Class(items, self._batching)
+        known = self._classes[key] = _Class(items, self._batching, self.subject.timings.revoke)
         if (least := min(larger, default=math.inf)) <= self._bound:
             known.on_device, known.plain_timings = least, _TIMINGS
         return known
@@ -211,8 +211,9 @@ class Member:
 class _Class:
     """A kernel's launches of one class of sizes: what one costs alone, and in a batch."""
 
-    def __init__(self, items: int, batching: Batching) -> None:
+    def __init__(self, items: int, batching: Batching, revoke: Callable[[], None]) -> None:
         self.items = items
+        self._revoke = revoke
         self.on_device = math.inf
         self._batching = batching
         self.plain_timings = 0
@@ -246,7 +247,6 @@ class _Class:
     def timed(self, seconds: float, steps: "Counter[Any]") -> None:
         one_by_one = sum(each.plain * count for each, count in steps.items())
         ratio = (seconds + _OVERHEAD * min(each.plain for each in steps)) / one_by_one
-        _log.debug("a batch of %d steps took %.2f of their time", steps.total(), ratio)
         # The last batch of a run may be short by chance, so only several losses in a row count.
         if ratio < _CLEAR_WIN:
             self.gain, self._ratios = 1 / ratio, []
@@ -255,4 +255,5 @@ class _Class:
             if len(self._ratios) >= _SAMPLES:
                 self.gain, self._ratios = None, []
                 self.paused_until = perf_counter() + self._pause
-                self._pause *= 4
+                self._pause *= 8
+                self._revoke()

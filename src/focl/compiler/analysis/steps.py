@@ -1,5 +1,7 @@
 """Whether a kernel can be one step of a batch, in which its work-items do not end with it."""
 
+from dataclasses import replace
+
 from focl.compiler import builtins
 from focl.compiler.analysis.uniformity import Uniformity
 from focl.compiler.builtins import Builtin
@@ -24,8 +26,7 @@ def can_be_a_step(function: Function) -> bool:
         return False
     if not of_groups <= {*GEOMETRY, "barrier"}:
         return False
-    barriers = {node for node in nodes if _is_barrier(node)}
-    return not barriers or _all_reach(function, barriers)
+    return not any(map(_is_barrier, nodes)) or _all_reach(_with_own_counters(function))
 
 
 def _is_plain(parameter: Variable) -> bool:
@@ -40,9 +41,41 @@ def _is_barrier(node: Node) -> bool:
     return node.op is Op.BUILTIN and node.value == "barrier"
 
 
-def _all_reach(function: Function, barriers: set[Node]) -> bool:
+def _with_own_counters(function: Function) -> Function:
+    """Old code counts all its loops with one variable, though no value passes between them."""
+    fresh: dict[Variable, Variable] = {}
+
+    def rename(node: Node) -> Node:
+        return fresh[node.value].node if node.op is Op.VARIABLE and node.value in fresh else node
+
+    def separate(node: Node) -> Node:
+        if node.op is not Op.BLOCK or [each.op for each in node.args] != [Op.ASSIGN, Op.LOOP]:
+            return node
+        (place, start), is_plain = node.args[0].args, node.args[0].value == "="
+        if place.op is not Op.VARIABLE or not is_plain or place.value in _mentioned(start):
+            return node
+        # Inner loops have been renamed already, and must not have shared it.
+        fresh.clear()
+        if place.value not in {origins.get(each) for each in _mentioned(node)}:
+            fresh[place.value] = own = replace(place.value)
+            origins[own] = place.value
+        return node.rewrite(rename)
+
+    origins: dict[Variable, Variable] = {}
+    body = function.body.rewrite(separate)
+    return function.with_body(body) if _mentioned(body).isdisjoint(origins.values()) else function
+
+
+def _mentioned(code: Node) -> set[Variable]:
+    return {node.value for node in code.walk() if node.op is Op.VARIABLE}
+
+
+def _all_reach(function: Function) -> bool:
     """A GPU forgives an item that ends while its group waits, but not one that goes on."""
     nodes = list(function.body.walk())
+    barriers = {
+        node for each in function.reachable() for node in each.body.walk() if _is_barrier(node)
+    }
     last = nodes[-1:] if function.body.args and function.body.args[-1] is nodes[-1] else []
     statements = {each for node in nodes if node.op is Op.BLOCK for each in node.args}
     if not barriers <= statements or any(node.op in _JUMPS and node not in last for node in nodes):
