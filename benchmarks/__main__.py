@@ -23,6 +23,7 @@ TOPICS = [
     "published",
     "programs",
     "loops",
+    "arrays",
     "tuning",
     "launches",
     "transfers",

@@ -10,6 +10,10 @@ from focl.errors import (
     Error,
     KernelError,
     OutOfMemoryError,
+    OutOfRangeError,
+    UnknownKernelError,
+    UnknownSizeError,
+    UnreadAxisError,
     WaitTimeoutError,
 )
 
@@ -17,6 +21,7 @@ if TYPE_CHECKING:
     from focl.api.array import Array, swap
     from focl.api.device import Device
     from focl.api.events import Event, wait
+    from focl.api.image import Image
     from focl.api.interop import from_pyopencl
     from focl.api.kernel import Kernel
     from focl.api.profile import Profile
@@ -34,9 +39,10 @@ __version__ = "0.1.0"
 
 __all__ = [
     "ArgumentError", "Array", "CompileError", "Config", "Device", "DeviceError", "Error", "Event",
-    "Kernel", "KernelError", "Local", "OutOfMemoryError", "Profile", "Program", "Queue",
-    "Thresholds", "WaitTimeoutError", "accelerate", "benchmark", "compare", "configure", "device",
-    "devices", "from_pyopencl", "round_up", "swap", "wait",
+    "Image", "Kernel", "KernelError", "Local", "OutOfMemoryError", "OutOfRangeError", "Profile",
+    "Program", "Queue", "Thresholds", "UnknownKernelError", "UnknownSizeError", "UnreadAxisError",
+    "WaitTimeoutError", "accelerate", "benchmark", "compare", "configure", "device", "devices",
+    "from_pyopencl", "round_up", "swap", "wait",
 ]  # fmt: skip
 
 # Loaded on first use. A program under `focl run` needs none of them, and imports NumPy and PyOpenCL
@@ -45,6 +51,7 @@ _LAZY = {
     "api.array": ("Array", "swap"),
     "api.device": ("Device",),
     "api.events": ("Event", "wait"),
+    "api.image": ("Image",),
     "api.interop": ("from_pyopencl",),
     "api.kernel": ("Kernel",),
     "api.profile": ("Profile",),

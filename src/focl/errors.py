@@ -38,9 +38,25 @@ class OutOfRangeError(ArgumentError, IndexError):
     """An index lies outside an array."""
 
 
+class UnknownKernelError(ArgumentError, AttributeError, KeyError):
+    """A program has no kernel of that name."""
+
+    __str__ = ArgumentError.__str__  # KeyError would put the message in quotes.
+
+
+class UnknownSizeError(ArgumentError, KeyError):
+    """A program declares no size of that name."""
+
+    __str__ = ArgumentError.__str__
+
+
 class OutOfMemoryError(Error, MemoryError):
     """An allocation does not fit on the device."""
 
 
 class KernelError(Error):
     """An assertion or a bounds check failed inside a kernel."""
+
+
+class UnreadAxisError(KernelError, ArgumentError):
+    """A launch has an axis that its kernel never asks about, so its items repeat each other."""

@@ -8,7 +8,7 @@ from numbers import Integral
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from focl.errors import ArgumentError
+from focl.errors import ArgumentError, UnknownSizeError
 from focl.files import StrPath, replacing
 from focl.ndrange import Target
 from focl.units import KiB, format_bytes
@@ -51,12 +51,6 @@ class Sizes(Mapping[str, int]):
         with replacing(path) as file:
             file.write(f"version = {FILE_VERSION}\n")
             file.writelines(f"{name} = {value}\n" for name, value in self.items())
-
-
-class UnknownSizeError(ArgumentError, KeyError):
-    """A size was asked for by a name that the program does not declare."""
-
-    __str__ = ArgumentError.__str__  # KeyError would put the message in quotes.
 
 
 def resolve(

@@ -2,63 +2,46 @@
 
 import math
 import operator
-from collections.abc import Callable
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from focl.api import printing
+from focl.api.array_math import ArrayMath
 from focl.api.events import Event
+from focl.api.operations import elementwise, rows, ufuncs
 from focl.driver import ecosystem
 from focl.errors import ArgumentError
-from focl.runtime.context import DeviceContext
-from focl.runtime.memory import host, on_device, shapes
+from focl.runtime.memory import host, shapes
 from focl.runtime.memory.datatypes import DType, device_dtype
 from focl.runtime.memory.host import HostArray
 from focl.runtime.memory.host_memory import await_transfers
 from focl.runtime.memory.packing import MismatchError, pack
-from focl.runtime.memory.region import Region
 from focl.runtime.memory.shapes import Shape, ShapeLike
 from focl.runtime.memory.transfer import Direction
-from focl.runtime.memory.view import UNNAMED, KernelAccess, TypedRegion
-from focl.runtime.queues.command_queue import CommandQueue, faults_of
+from focl.runtime.memory.view import UNNAMED, KernelAccess
+from focl.runtime.queues.command_queue import faults_of
 from focl.runtime.queues.fence import NO_FAULTS
 from focl.runtime.queues.timings import command_for
 
+Result = TypeVar("Result")
+
 _SEQUENCES = (list, tuple, np.ndarray)
+_ELEMENTS_AT_A_TIME = 1 << 16
 
 
-class Array(TypedRegion):
-    """Contiguous elements on a device, in C order. Make one with `dev.array` or `dev.empty`."""
+class Array(ArrayMath):
+    """Elements on a device, or a view of some. Make one with `dev.array` or `dev.empty`."""
 
-    __slots__ = ("__weakref__", "_context", "_owner", "device")
-    __array_priority__ = 100  # Makes `host == array` ask this side.
-
-    def __init__(
-        self,
-        device: Any,
-        region: Region,
-        shape: Shape,
-        dtype: DType,
-        name: str,
-        access: KernelAccess,
-        owner: bool = False,
-    ) -> None:
-        self.device = device
-        self._context: DeviceContext = device.context
-        self.region = region
-        self._shape = shape
-        self._dtype = dtype
-        self._name = name
-        self._access = access
-        self._owner = owner
-
-    def _queue(self) -> CommandQueue:
-        return self._context.current.get() or self.device.default_queue
+    __slots__ = ("__weakref__",)
 
     @property
     def cl(self) -> ecosystem.RawArray:
         """A `pyopencl.array.Array` of the same memory, on the current queue."""
+        self._require_contiguous(".cl")
         region, context = self._live(), self._context
         if context.faults.watched:  # PyOpenCL's reads would not raise a failure.
             with context.lock:
@@ -73,10 +56,12 @@ class Array(TypedRegion):
         """`x.cl += 1` ends by assigning the array to itself, which copies nothing."""
         if not ecosystem.is_array(value):
             raise ArgumentError(".cl takes a PyOpenCL array. For other data, assign to x[...].")
-        self.write(adopt(self.device, value))
+        self.write(value)
 
     def numpy(self, out: HostArray | None = None) -> HostArray:
         """Wait for the contents, and return them in a new array or in `out`."""
+        if self._strides:
+            return elementwise.copied(self).numpy(out)
         region = self._live()
         if out is None:
             out = np.empty(self._shape, self._dtype)
@@ -92,18 +77,31 @@ class Array(TypedRegion):
 
     def write(self, data: Any) -> None:
         """Replace the contents with those of a host array, or of an array on any device."""
-        region, context, queue = self._live(), self._context, self._queue()
         if not isinstance(data, Array):
+            if type(data) is not np.ndarray and ecosystem.is_array(data):
+                return self.write(_reached(self.device, data))
             data = host.source(data, self._shape, self._dtype, "write")
-            await_transfers(data)
-            context.transfers.write(queue, region, host.contiguous(data), self._name)
-            return
-        host.check_match(data, self._shape, self._dtype, "write")
-        if data._context is context:
-            on_device.move(queue, context.pool, data._live(), region, self._name)
         else:
+            host.check_match(data, self._shape, self._dtype, "write")
+            if data._context is self._context:
+                if data._shape != self._shape:
+                    data = elementwise.contiguous(data).reshape(self._shape)
+                return elementwise.assign(self, data)
+        if self._strides:
+            return self._through_copy(lambda packed: packed.write(data))
+        region, transfers, queue = self._live(), self._context.transfers, self._queue()
+        if isinstance(data, Array):
+            data = elementwise.contiguous(data)
             other, queues = data._context.transfers, (data._queue(), queue)
-            context.transfers.copy_from(other, queues, data._live(), region, self._name)
+            return transfers.copy_from(other, queues, data._live(), region, self._name)
+        await_transfers(data)
+        return transfers.write(queue, region, host.contiguous(data), self._name)
+
+    def _through_copy(self, fill: "Callable[[Array], Result]") -> Result:
+        """So that only a view's own elements cross the bus."""
+        result = fill(packed := self._allocate(self.device, self._shape, self._dtype, self._name))
+        elementwise.assign(self, packed)
+        return result
 
     def write_async(self, data: HostArray) -> Event:
         """Start a write. Leave `data` unchanged until the event is reached."""
@@ -119,6 +117,10 @@ class Array(TypedRegion):
         return self._start("read", out)
 
     def _start(self, kind: Direction, data: HostArray) -> Event:
+        if self._strides and kind == "read":
+            return elementwise.copied(self)._start(kind, data)
+        if self._strides:
+            return self._through_copy(lambda packed: packed._start(kind, data))
         region, context, queue = self._live(), self._context, self._queue()
         if not region.nbytes:
             event: Event = self.device.current_queue.record()
@@ -140,32 +142,43 @@ class Array(TypedRegion):
 
     def fill(self, value: Any) -> None:
         """Set every element to a number or, for a structured dtype, a tuple, dict or record."""
-        region = self._live()
+        self._live()
+        if isinstance(value, Array):
+            return self._assign(value.reshape(()))
         try:
             await_transfers(value)
             element = pack(value, self._dtype)
         except MismatchError as mismatch:
             raise mismatch.of(f"Filling an array of {self._dtype}") from None
-        on_device.fill(self._queue(), region, element, self._name)
+        return elementwise.fill(self, element)
 
     def copy(self, *, name: str | None = None) -> "Array":
-        """A new array with the same contents, which kernels may read and write."""
-        self._live()
-        twin = allocate(self.device, self._shape, self._dtype, name or self._name, "rw")
-        twin.write(self)
-        return twin
+        """A new contiguous array with the same contents, which kernels may read and write."""
+        return elementwise.copied(self, name and str(name))
 
     def free(self) -> None:
         """Give up the memory now, views included. Freeing a view leaves its parent as it is."""
         if self._owner:
             self.region.free()
-        self.region = self._context.freed
+        self.region, self._origin = self._context.freed, None
 
     def reshape(self, *shape: ShapeLike) -> "Array":
         """A view with another shape. One extent may be -1."""
         spelling: Any = shape[0] if len(shape) == 1 else shape
-        new_shape = shapes.reshaped(self.size, spelling)
-        return Array(self.device, self._live(), new_shape, self._dtype, self._name, self._access)
+        self._require_contiguous("reshape")
+        return self._viewed(shapes.reshaped(self.size, spelling), None)
+
+    def transpose(self, *axes: Any) -> "Array":
+        """A view with the axes in this order, or else reversed."""
+        order = axes[0] if len(axes) == 1 else axes or None
+        order = rows.checked_axes(
+            list(range(self.ndim))[::-1] if order is None else order, self.ndim
+        )
+        if len(order) != self.ndim:
+            raise ArgumentError(f"transpose needs each of the {self.ndim} axes once, got {order}.")
+        return self._transposed(order)
+
+    T = property(transpose)
 
     def view(
         self, dtype: "DTypeLike | None" = None, *, access: KernelAccess | None = None
@@ -178,7 +191,8 @@ class Array(TypedRegion):
             )
         new = self._dtype if dtype is None else device_dtype(dtype)
         shape = self._shape
-        if new.itemsize != self._dtype.itemsize:
+        if new.itemsize != self._dtype.itemsize or new.shape:
+            self._require_contiguous("A view with elements of another size")
             row = math.prod(shape[-1:]) * self._dtype.itemsize
             if row % new.itemsize:
                 raise ArgumentError(
@@ -191,15 +205,16 @@ class Array(TypedRegion):
                 f"This view starts at byte {self.region.start}, where {new} would be misaligned. "
                 "Take a copy() first."
             )
-        return Array(self.device, self.region, shape + new.shape, new.base, self._name, access)
+        view = self._viewed(shape + new.shape, self._strides, 0, new.base)
+        view._access = access
+        return view
 
     def __getitem__(self, index: Any) -> Any:
-        """A view of a contiguous slice, or the value of one element."""
+        """A view, as NumPy's basic indexing gives it, or the value of one element."""
         view = self._select(index)
         if view._shape:
             return view
-        spelled_out = ... not in (index if isinstance(index, tuple) else (index,))
-        if not spelled_out:
+        if any(key is ... for key in (index if isinstance(index, tuple) else (index,))):
             return view
         element = view.numpy()
         element.flags.writeable = False  # Or `a[i]["mass"] = 5` would change only this copy.
@@ -207,59 +222,131 @@ class Array(TypedRegion):
 
     def __setitem__(self, index: Any, value: Any) -> None:
         view = self._select(index)
-        if isinstance(value, Array):
-            view.write(value)
+        if isinstance(value, Array) or ecosystem.is_array(value):
+            view._assign(value if isinstance(value, Array) else _reached(self.device, value))
         elif isinstance(value, _SEQUENCES) and not (isinstance(value, tuple) and view.dtype.names):
-            view.write(host.broadcast(value, view._shape, view._dtype))
+            view._assign(host.convert(value, view._dtype, "The assignment"))
         else:
             view.fill(value)
 
+    def _assign(self, source: Any) -> None:
+        """With broadcasting, which is done on the device."""
+        is_array, fits = isinstance(source, Array), shapes.can_broadcast(source.shape, self._shape)
+        if not (fits or (is_array and shapes.same_layout(source.shape, self._shape))):
+            raise ArgumentError(
+                f"The assignment needs the shape {self._shape}, got {source.shape}."
+            )
+        if source.dtype != self._dtype and np.can_cast(source.dtype, self._dtype, "same_kind"):
+            source = source if self._dtype.names else source.astype(self._dtype)
+        if source.size == self.size:
+            return self.write(source)
+        if not (is_array and source._context is self._context):
+            source = self.device.array(source, name=self._name)
+        host.check_match(source, source.shape, self._dtype, "The assignment")
+        return elementwise.assign(self, source)
+
     def _select(self, index: Any) -> "Array":
-        first, shape = shapes.select(self._shape, index)
-        itemsize = self._dtype.itemsize
-        region = self._live().part(first * itemsize, math.prod(shape) * itemsize)
-        return Array(self.device, region, shape, self._dtype, self._name, self._access)
+        first, shape, strides = shapes.select(self._shape, self._strides, index)
+        return self._viewed(shape, strides, first * self._dtype.itemsize)
+
+    def item(self) -> Any:
+        """Wait for the one element, and return it as a Python value."""
+        if self.size != 1:
+            raise ArgumentError(
+                f"An array of the shape {self._shape} is not one value. Reduce it, as with .any() "
+                "or .sum(), or download it with .numpy()."
+            )
+        return self.numpy().item()
 
     def __bool__(self) -> bool:
-        try:
-            return bool(self.numpy() if self.size == 1 else np.broadcast_to(False, self._shape))
-        except ValueError as error:
-            raise ArgumentError(f"{error}. Download it with .numpy() first.") from None
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __index__(self) -> int:
+        if self._shape or self._dtype.kind not in "iu":
+            raise ArgumentError(
+                f"An index is one integer, not an array of {self._shape} {self._dtype}."
+            )
+        return int(self)
 
     def __eq__(self, other: object) -> "Array":  # type: ignore[override]
-        return self._compare(operator.eq, other)
+        return self._compare(np.equal, operator.eq, other)
 
     def __ne__(self, other: object) -> "Array":  # type: ignore[override]
-        return self._compare(operator.ne, other)
+        return self._compare(np.not_equal, operator.ne, other)
 
     __hash__ = object.__hash__
 
-    def _compare(self, comparison: Callable[[Any, Any], Any], other: Any) -> "Array":
-        """NumPy's answer, as a device array. It is worked out on the host."""
+    def _compare(
+        self, function: np.ufunc, on_host: Callable[[Any, Any], Any], other: Any
+    ) -> "Array":
+        """Records, and data that is elsewhere, are compared on the host."""
+        is_here = other._context is self._context if isinstance(other, Array) else True
+        if is_here and ufuncs.is_operand(other) and self._dtype.kind != "V":
+            return cast(Array, ufuncs.apply(function, (self, other)))
         host.check_plain(other)
         other = other.numpy() if isinstance(other, Array) else other
         await_transfers(other)
         try:
-            answer = comparison(self.numpy(), other)
+            answer = on_host(self.numpy(), other)
         except (TypeError, ValueError) as error:
-            raise ArgumentError(f"Cannot compare {self!r} with this: {error}") from None
-        result: Array = self.device.array(np.asarray(answer))
-        return result
+            raise ArgumentError(f"Cannot compare {self._summary} with this: {error}") from None
+        return cast(Array, self.device.array(np.asarray(answer)))
+
+    def __iter__(self) -> Iterator[Any]:
+        """Rows are views. Single elements are downloaded many at a time."""
+        if self.ndim != 1:
+            yield from map(self.__getitem__, range(len(self)))
+            return
+        for start in range(0, len(self), _ELEMENTS_AT_A_TIME):
+            elements = self[start : start + _ELEMENTS_AT_A_TIME].numpy()
+            elements.flags.writeable = False
+            yield from elements
 
     def __len__(self) -> int:
         if not self._shape:
             raise ArgumentError("An array of no dimensions has no length.")
         return self._shape[0]
 
-    def __array__(self, *args: object, **kwargs: object) -> NoReturn:
-        raise ArgumentError("A focl array lives on its device. Call .numpy() to download it.")
+    def __reduce__(self) -> tuple[Any, ...]:
+        upload = partial(type(self.device).array, name=self._name, access=self._access)
+        return upload, (self.device, self.numpy())
 
-    def __reduce__(self) -> NoReturn:
-        raise ArgumentError("A focl array cannot be pickled. Use .numpy(), or .copy() for a copy.")
+    def __deepcopy__(self, memo: object = None) -> "Array":
+        twin = self.copy()
+        twin._access = self._access
+        return twin
 
-    def __repr__(self) -> str:
+    __copy__ = __deepcopy__
+
+    @property
+    def _summary(self) -> str:
         where = "freed" if self.region.allocation.block is None else f"on {self.device.name}"
         return f"<focl.Array {self._name} {self._shape} {self._dtype}, {where}>"
+
+    @property
+    def _can_be_shown(self) -> bool:
+        """Behind a user event, a download might never end."""
+        return self.region.allocation.block is not None and not self._context.gated
+
+    def __repr__(self) -> str:
+        if not self._can_be_shown:
+            return self._summary
+        return f"{self._summary[:-1]}:\n{printing.values_of(self, ', ')}>"
+
+    def __str__(self) -> str:
+        return printing.values_of(self) if self._can_be_shown else self._summary
+
+    def __format__(self, specification: str) -> str:
+        return format(self.item(), specification) if specification else str(self)
 
 
 def checked_access(access: KernelAccess) -> KernelAccess:
@@ -271,17 +358,12 @@ def checked_access(access: KernelAccess) -> KernelAccess:
 def allocate(
     device: Any, shape: Shape, dtype: DType, name: str | None, access: KernelAccess
 ) -> Array:
-    context: DeviceContext = device.context
-    queue = context.current.get() or device.default_queue
     name = UNNAMED if name is None else str(name) or UNNAMED
     if access != "rw":
         checked_access(access)
-    region = context.pool.allocate(queue, math.prod(shape) * dtype.itemsize, name)
-    if context.poison:
-        on_device.fill(queue, region, b"\xff", "")
     if dtype.shape:
         shape, dtype = shape + dtype.shape, dtype.base
-    return Array(device, region, shape, dtype, name, access, True)
+    return Array._allocate(device, shape, dtype, name, access)
 
 
 def swap(first: Array, second: Array) -> None:
@@ -292,10 +374,22 @@ def swap(first: Array, second: Array) -> None:
     alike = first._shape == second._shape and first._dtype == second._dtype
     if not alike or first._context is not second._context:
         raise ArgumentError(
-            f"swap needs arrays of one shape, dtype and device; got {first!r} and {second!r}."
+            f"swap needs arrays of one shape, dtype and device; got {first._summary} and "
+            f"{second._summary}."
         )
     first.region, second.region = other, one
     first._owner, second._owner = second._owner, first._owner
+    first._origin, second._origin = second._origin, first._origin
+    first._strides, second._strides = second._strides, first._strides
+
+
+def _reached(device: Any, array: ecosystem.RawArray) -> Any:
+    """A PyOpenCL array as a focl array, which shares its memory if that can be done."""
+    if array.flags.c_contiguous and array.context == device.context.driver.cl:
+        return adopt(device, array)
+    if not array.flags.forc:
+        raise ArgumentError("focl needs PyOpenCL arrays without gaps. Pass a copy.")
+    return device.array(array.get())
 
 
 def adopt(device: Any, array: ecosystem.RawArray) -> Array:

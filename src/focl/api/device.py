@@ -13,11 +13,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from focl import sizes as named_sizes
-from focl.api.array import Array, allocate
+from focl.api.array import Array, allocate, checked_access
 from focl.api.events import UserEvent
+from focl.api.operations import elementwise
 from focl.api.program import Program
 from focl.api.queue import Queue, QueuePool
 from focl.config.settings import Config, settings
+from focl.driver import ecosystem
 from focl.driver.context import RawDevice
 from focl.driver.discovery import DeviceInfo
 from focl.errors import ArgumentError, OutOfMemoryError
@@ -28,7 +30,7 @@ from focl.runtime.memory import host, on_device
 from focl.runtime.memory.datatypes import device_dtype
 from focl.runtime.memory.pool import Memory
 from focl.runtime.memory.shapes import ShapeLike, as_shape
-from focl.runtime.memory.view import KernelAccess
+from focl.runtime.memory.view import UNNAMED, KernelAccess
 from focl.runtime.programs.compiled import CompiledProgram
 from focl.runtime.programs.options import BuildOptions, from_first_bindings
 from focl.runtime.queues.command_queue import CommandQueue
@@ -37,6 +39,7 @@ from focl.runtime.queues.scheduler import deadline_after
 from focl.units import format_bytes
 
 if TYPE_CHECKING:
+    from focl.api.image import Image
     from focl.api.profile import Options, Profile
 
 
@@ -53,6 +56,8 @@ class Device:
         self.vendor = info.vendor
         self.target = target_of(info)
         self._opening = threading.RLock()
+        self.operations: dict[object, Any] = {}
+        """The kernels that arrays have needed so far."""
 
     if not TYPE_CHECKING:
 
@@ -118,9 +123,12 @@ class Device:
         if options and "`focl bindings`" in str(sys._getframe(1).f_globals.get("__doc__")):
             options = from_first_bindings(options)
         checked = BuildOptions.of(source, defines, include_dirs, options or (), values)
+        return Program(self._build(checked, config), self)
+
+    def _build(self, options: BuildOptions, config: Config) -> CompiledProgram:
         if config.debug:
             self._observe(config)
-        return Program(CompiledProgram.from_source(self.context, checked, config), self)
+        return CompiledProgram.from_source(self.context, options, config)
 
     def load(self, path: StrPath, *, signatures: StrPath | None = None) -> Program:
         """Load what `prog.save` wrote, or a driver's own binary.
@@ -167,6 +175,53 @@ class Device:
         array.fill(value)
         return array
 
+    def empty_like(
+        self,
+        model: Any,
+        dtype: "DTypeLike | None" = None,
+        *,
+        name: str | None = None,
+        access: KernelAccess = "rw",
+    ) -> Array:
+        """A contiguous array with the shape and dtype of a host or device array."""
+        return self.empty(*_form_of(model, dtype), name=name, access=access)
+
+    def zeros_like(
+        self,
+        model: Any,
+        dtype: "DTypeLike | None" = None,
+        *,
+        name: str | None = None,
+        access: KernelAccess = "rw",
+    ) -> Array:
+        return self.zeros(*_form_of(model, dtype), name=name, access=access)
+
+    def arange(
+        self,
+        start: float,
+        stop: float | None = None,
+        step: float = 1,
+        dtype: "DTypeLike | None" = None,
+        *,
+        name: str | None = None,
+    ) -> Array:
+        """What `np.arange` gives, dtype included, made on the device."""
+        start, stop = (0, start) if stop is None else (start, stop)
+        try:
+            dtype = np.arange(start, start + 0 * stop, step).dtype if dtype is None else dtype
+            exact = isinstance(stop - start + step, int | np.integer)
+            count = max(
+                -int((start - stop) // step) if exact else math.ceil((stop - start) / step), 0
+            )
+        except (TypeError, ValueError, ArithmeticError):
+            raise ArgumentError(
+                f"arange needs finite numbers and a step other than 0, got {start, stop, step}."
+            ) from None
+        array = self.empty(count, dtype, name=name)
+        if count:
+            elementwise.count_up(array, start, step)
+        return array
+
     def array(
         self,
         data: Any,
@@ -177,11 +232,45 @@ class Device:
     ) -> Array:
         """A copy of host data, or of an array on any device."""
         dtype = None if dtype is None else device_dtype(dtype).base
-        if not isinstance(data, Array):
+        if not (isinstance(data, Array) or ecosystem.is_array(data)):
             data = host.convert(data, dtype, "dev.array", named=True)
         array = allocate(self, data.shape, data.dtype if dtype is None else dtype, name, access)
         array.write(data)
         return array
+
+    def image(
+        self,
+        data: Any,
+        *,
+        channels: int = 1,
+        normalized: bool = False,
+        name: str | None = None,
+        access: KernelAccess = "rw",
+    ) -> "Image":
+        """A copy of a host or device array of two or three axes, and one more for `channels`.
+
+        Kernels see `normalized` integers as floats from 0, or from -1, up to 1.
+        """
+        from focl.api.image import Image
+
+        if not isinstance(data, Array):
+            data = host.convert(data, None, "dev.image")
+        form = data.shape, data.dtype, channels, bool(normalized)
+        image = Image(self, *form, str(name or UNNAMED), checked_access(access))
+        image.write(data)
+        return image
+
+    def sampler(
+        self,
+        *,
+        normalized: bool = False,
+        addressing: str = "clamp_to_edge",
+        filter: str = "nearest",
+    ) -> ecosystem.Sampler:
+        """How a kernel reads an image. `normalized` coordinates run from 0 to 1."""
+        from focl.driver import images
+
+        return images.sampler(self.context.driver.cl, bool(normalized), addressing, filter)
 
     def pinned(self, shape: ShapeLike, dtype: DTypeLike = "float32") -> host.HostArray:
         """An uninitialised NumPy array in page-locked memory, which transfers at the bus's rate."""
@@ -231,5 +320,13 @@ class Device:
         """Block until every queue has finished."""
         self.context.sync(None, deadline_after(timeout))
 
+    def __deepcopy__(self, memo: object) -> "Device":
+        return self
+
     def __repr__(self) -> str:
         return f"<focl.Device {self.name} ({self.type}, {self.info.platform})>"
+
+
+def _form_of(model: Any, dtype: "DTypeLike | None") -> tuple[ShapeLike, DTypeLike]:
+    model = model if hasattr(model, "dtype") else host.convert(model, None, "The model array")
+    return model.shape, model.dtype if dtype is None else dtype

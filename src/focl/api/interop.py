@@ -3,6 +3,7 @@
 import threading
 from typing import overload
 
+from focl.api import selection  # noqa: F401 (It says how devices are pickled.)
 from focl.api.array import Array, adopt
 from focl.api.device import Device
 from focl.api.queue import Queue

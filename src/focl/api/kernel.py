@@ -35,12 +35,16 @@ class Kernel:
         compiled: CompiledKernel,
         ordinary: Callable[[], CompiledKernel],
         budgets: MutableSet[Budget],
-        device: object,
+        program_recipe: Callable[[], tuple[Any, ...]],
     ) -> None:
-        """`ordinary` makes the kernel as it is outside debug mode."""
+        """`ordinary` makes the kernel as it is outside debug mode.
+
+        `program_recipe` does what its program's `__reduce__` does.
+        """
         self.name = compiled.name
         self.compiled = compiled
-        self._device = device  # Keeps the default queue from being given away.
+        # It holds the device, which keeps the default queue from being given away.
+        self._program_recipe = program_recipe
         is_debugged = compiled.program.config.debug
         self._subject = subject = TunableKernel(compiled)
         self._tuner = tuner = Tuner(subject, budgets, "it runs in debug mode" * is_debugged)
@@ -51,6 +55,7 @@ class Kernel:
             plan_for = functools.partial(_untuned_plan, tuner, subject)
             self._strategy = Debugged(compiled, ordinary, plan_for, self._strategy)
         self._launcher_for = launcher.generate(compiled, self._tune)
+        self._choices: dict[str, Any] | None = None
         self._launchers: dict[Any, Launcher] = {}
         self._families: dict[Any, Family] = {}
 
@@ -128,7 +133,8 @@ class Kernel:
 
         own, target = self.compiled.program.sizes, self.compiled.context.target
         choices: dict[str, Any] = {"local": local, "sizes": sizes or {}, "resident": resident}
-        space = Space(own, target, **choices, where=where, size=size, tolerance=tolerance)
+        choices |= {"where": where, "size": size, "tolerance": tolerance}
+        space, self._choices = Space(own, target, **choices), choices
         self.compiled.has_space = True
         self._tuner.tune_over(space)
 
@@ -146,10 +152,22 @@ class Kernel:
     def __call__(self, *arguments: object, **named: object) -> NoReturn:
         raise ArgumentError(f"{self.name} needs a launch size: write {self.name}[n](...).")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (*self._program_recipe(), self.name, self._choices)
+
     __iter__ = None  # Or __getitem__ would make a kernel an endless sequence.
 
     def __repr__(self) -> str:
         return f"<focl.Kernel {self.signature}>"
+
+
+def _restored(
+    make_program: Callable[..., Any], given: tuple[Any, ...], name: str, choices: Any
+) -> Kernel:
+    kernel: Kernel = make_program(*given)[name]
+    if choices is not None:
+        kernel.tune_over(**choices)
+    return kernel
 
 
 def _tuned(tuner: Tuner, subject: TunableKernel, call: Call) -> None:

@@ -5,14 +5,18 @@ import re
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from focl.api.kernel import Kernel
-from focl.errors import ArgumentError
+from focl.config.settings import settings
+from focl.errors import ArgumentError, UnknownKernelError
 from focl.files import StrPath, replacing
+from focl.runtime import lifecycle
 from focl.runtime.launch.kernel import CompiledKernel
 from focl.runtime.memory.datatypes import DType
 from focl.runtime.programs.compiled import CompiledProgram
+from focl.runtime.programs.options import BuildOptions
 from focl.runtime.queues.command_queue import CommandQueue
 from focl.sizes import Sizes, whole_size
 from focl.tuning.budget import Budget
@@ -20,10 +24,6 @@ from focl.tuning.store import Choice, Entry, TuningCache, Winner, name_of
 
 HostPath = Callable[[int], object]
 _Maker = Callable[[str, CommandQueue], CompiledKernel]
-
-
-class UnknownKernelError(ArgumentError, AttributeError, KeyError):
-    __str__ = ArgumentError.__str__  # KeyError would put the message in quotes.
 
 
 class Program:
@@ -112,11 +112,12 @@ class Program:
                 queue = self._device.default_queue
                 ordinary = functools.partial(self._make_ordinary, name, queue)
                 compiled = self._make(name, queue)
-                self._kernels[name] = Kernel(compiled, ordinary, self._budgets, self._device)
+                recipe = functools.partial(_recipe, self._compiled, self._device)
+                self._kernels[name] = Kernel(compiled, ordinary, self._budgets, recipe)
             return self._kernels[name]
 
     def __getattr__(self, name: str) -> Kernel:
-        if name == "_compiled":
+        if name == "_compiled" or (name.startswith("__") and name not in list(self)):
             raise AttributeError(name)
         kernel = vars(self)[name] = self[name]
         return kernel
@@ -124,8 +125,33 @@ class Program:
     def __iter__(self) -> Iterator[str]:
         return iter(self._compiled.known.signatures)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _recipe(self._compiled, self._device)
+
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self]
 
     def __repr__(self) -> str:
         return f"<focl.Program of {', '.join(self) or 'no kernels'}>"
+
+
+def _recipe(compiled: CompiledProgram, device: Any) -> tuple[Any, ...]:
+    """The text with its headers in place, as another machine may lack the files, or the binary."""
+    from focl.runtime.programs import binaries
+
+    is_binary = isinstance(compiled, binaries.BinaryProgram)
+    form = binaries.packed(compiled) if is_binary else compiled.options.detached(compiled.source)
+    return _restored, (device, form, compiled.config.debug, compiled.sizes)
+
+
+def _restored(device: Any, form: BuildOptions | bytes, debug: bool, sizes: Sizes) -> Program:
+    from focl.runtime.programs import binaries
+
+    lifecycle.claim_driver()
+    config = replace(settings(), debug=True) if debug else settings()
+    if isinstance(form, bytes):
+        compiled = binaries.unpacked(device.context, form, "the pickled binary", None, config)
+    else:
+        compiled = device._build(form, config)
+    compiled.sizes = sizes
+    return Program(compiled, device)

@@ -1,10 +1,11 @@
 """Finding devices, and choosing one."""
 
+import copyreg
 import os
 import re
 import threading
 from collections.abc import Collection, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from focl.api import mpi
 from focl.api.device import Device
@@ -117,6 +118,25 @@ def _platform(device: Device) -> str:
 
 def _contains(text: str, part: str | None) -> bool:
     return part is None or str(part).casefold() in text.casefold()
+
+
+def _recipe(chosen: Device) -> tuple[Any, ...]:
+    """A pickle names a device, as another process has to open its own."""
+    kind = chosen.name, chosen.info.platform
+    handles = [each.cl for each in _of_kind(*kind)]
+    return _restored, (*kind, handles.index(chosen.cl) if chosen.cl in handles else 0)
+
+
+def _restored(name: str, platform: str, number: int) -> Device:
+    alike = _of_kind(name, platform)
+    return alike[number % len(alike)] if alike else device()
+
+
+def _of_kind(name: str, platform: str) -> list[Device]:
+    return [each for each in _all_devices() if (each.name, each.info.platform) == (name, platform)]
+
+
+copyreg.pickle(Device, _recipe)
 
 
 def _no_device(problem: str) -> DeviceError:

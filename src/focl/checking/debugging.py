@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from focl.checking.failures import find_caller, launched_from
 from focl.checking.guard_zones import GuardZones
-from focl.errors import ArgumentError, KernelError, OutOfMemoryError
+from focl.errors import KernelError, OutOfMemoryError, UnreadAxisError
 from focl.profiling.records import Command, Timing
 from focl.profiling.tables import format_shape
 from focl.runtime.context import DeviceContext
@@ -28,10 +28,6 @@ def enable(context: DeviceContext) -> None:
             return
         context.poison = True
         context.timings.add(_Logger())
-
-
-class UnreadAxisError(KernelError, ArgumentError):
-    """A launch has an axis that its kernel never asks about, so its items repeat each other."""
 
 
 class Debugged:

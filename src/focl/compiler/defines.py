@@ -2,6 +2,7 @@
 
 import math
 import re
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,11 @@ from focl.errors import CompileError
 
 _NAME = re.compile(r"[A-Za-z_]\w*(\([\w ,.]*\))?", re.ASCII)
 _LEAVES_ITS_LINE = re.compile(r"[\0\n\r]|(\\|\?\?/)\s*\Z")
+_TYPES = {
+    ("b", 1): "uchar", ("i", 1): "char", ("i", 2): "short", ("i", 4): "int", ("i", 8): "long",
+    ("u", 1): "uchar", ("u", 2): "ushort", ("u", 4): "uint", ("u", 8): "ulong", ("f", 2): "half",
+    ("f", 4): "float", ("f", 8): "double", ("c", 8): "float2", ("c", 16): "double2",
+}  # fmt: skip
 
 
 def define_line(name: str, value: object) -> str:
@@ -29,13 +35,35 @@ def _spelled(name: str, value: object) -> str:
         return ""
     if isinstance(value, str):
         return value
-    if isinstance(value, int | np.integer | np.bool_):
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        try:
+            return type_name(np.dtype(value))
+        except (KeyError, TypeError):
+            raise CompileError(f"Cannot define {name}: OpenCL C has no type for {value}.") from None
+    if isinstance(value, np.integer):
+        return _typed_integer(value)
+    if isinstance(value, np.complex64 | np.complex128):
+        return f"(({type_name(value.dtype)})({_real(value.real)}, {_real(value.imag)}))"
+    if isinstance(value, int | np.bool_):
         return _signed(_integer(name, int(value)))
     if isinstance(value, float | np.floating):
         return _signed(_real(value))
     raise CompileError(
-        f"Cannot define {name} as a {type(value).__name__}. Give a number, a string or None."
+        f"Cannot define {name} as a {type(value).__name__}. Give a number, a dtype, text or None."
     )
+
+
+def type_name(dtype: np.dtype[Any]) -> str:
+    """The type that a kernel gives an array's elements."""
+    return _TYPES[dtype.kind, dtype.itemsize]
+
+
+def _typed_integer(value: np.integer) -> str:
+    suffix = "U" * (value.dtype.kind == "u") + "L" * (value.itemsize == 8)
+    if value.itemsize < 4:  # With its sign, the cast is still a sum to `#if`.
+        return f"(({type_name(value.dtype)}){int(value):+})"
+    is_lowest = value < 0 and value == np.iinfo(value.dtype).min
+    return f"({int(value) + 1}{suffix} - 1)" if is_lowest else _signed(f"{value}{suffix}")
 
 
 def _integer(name: str, value: int) -> str:
@@ -48,10 +76,9 @@ def _integer(name: str, value: int) -> str:
 
 
 def _real(value: float | np.floating) -> str:
-    if math.isnan(value):
-        return "NAN"
-    if math.isinf(value):
-        return "INFINITY" if value > 0 else "-INFINITY"
+    if not math.isfinite(value):
+        text = "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
+        return f"((double){text})" if isinstance(value, np.float64) else text
     return f"{float(value)!r}f" if isinstance(value, np.float32 | np.float16) else str(float(value))
 
 

@@ -24,6 +24,8 @@ class KernelFacts(msgspec.Struct, frozen=True, kw_only=True):
     axes: frozenset[int] = frozenset(range(3))
     """The axes that it asks about."""
     only_read: frozenset[int] = frozenset()
+    texels: tuple[tuple[int, str], ...] = ()
+    """The place of each image, with the ending of a function that reads or writes it."""
     guards: tuple[Limit, ...] = ()
     moduli: frozenset[int] = frozenset()
     """The places of the parameters that it takes remainders by."""

@@ -19,6 +19,7 @@ DeviceType = Literal["gpu", "cpu", "accelerator"]
 _LOADER_VARIABLES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES", "OPENCL_VENDOR_PATH")
 # The only build that pocl-binary-distribution 3.0 ships.
 _EMBEDDED_VERSION = "PoCL 3.0-rc2"
+_EXACT_DIVISION = cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
 
 INSTALL_ADVICE = (
     "For a GPU, install its vendor's driver with OpenCL 1.2 or later (NVIDIA's driver, AMD's ROCm "
@@ -51,6 +52,8 @@ class DeviceInfo:
     max_group_shape: tuple[int, ...]
     address_bits: int
     doubles: bool
+    exact_division: bool
+    """It can be told to round single-precision division and square roots correctly."""
     compiler: bool
     out_of_order: bool
     uneven_groups: bool
@@ -104,6 +107,7 @@ def describe(device: cl.Device) -> DeviceInfo:
             max_group_shape=tuple(device.max_work_item_sizes),
             address_bits=device.address_bits,
             doubles="cl_khr_fp64" in extensions or "cl_amd_fp64" in extensions,
+            exact_division=bool(device.single_fp_config & _EXACT_DIVISION),
             compiler=bool(device.compiler_available),
             out_of_order=bool(device.queue_properties & ordering),
             uneven_groups=_has_uneven_groups(device),

@@ -32,6 +32,10 @@ int clEnqueueReadImage(handle, handle, unsigned, size_t *, size_t *, size_t, siz
 int clEnqueueWriteImage(handle, handle, unsigned, size_t *, size_t *, size_t, size_t, void *,
                         unsigned, event *, event *);
 int clEnqueueCopyBuffer(handle, handle, handle, size_t, size_t, size_t, unsigned, event *, event *);
+int clEnqueueCopyBufferToImage(handle, handle, handle, size_t, size_t *, size_t *,
+                               unsigned, event *, event *);
+int clEnqueueCopyImageToBuffer(handle, handle, handle, size_t *, size_t *, size_t,
+                               unsigned, event *, event *);
 int clEnqueueFillBuffer(handle, handle, void *, size_t, size_t, size_t, unsigned, event *, event *);
 int clEnqueueMigrateMemObjects(handle, unsigned, handle *, uint64_t, unsigned, event *, event *);
 int clEnqueueMarkerWithWaitList(handle, unsigned, event *, event *);

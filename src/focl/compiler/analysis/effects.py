@@ -61,6 +61,7 @@ def examine(kernel: Kernel, options: Sequence[str], *, exact_arithmetic: bool) -
         reads_range=bool(called[Builtin.RANGE]),
         axes=frozenset(_axes(nodes)),
         only_read=frozenset(_only_read(function, pointers)),
+        texels=tuple(sorted({*_texels(function)})),
         guards=() if observes else guarded_axes(function),
         moduli=frozenset(_moduli(function)),
         sites=len(rounding.sites),
@@ -119,6 +120,15 @@ def _only_read(function: Function, pointers: Pointers) -> Iterator[int]:
     for index, parameter in enumerate(function.parameters):
         if parameter not in written and "write" not in parameter.type.name:
             yield index
+
+
+def _texels(function: Function) -> Iterator[tuple[int, str]]:
+    for node in function.body.walk():
+        if node.op is Op.BUILTIN and node.value.startswith(("read_image", "write_image")):
+            image = bare(node.args[0])
+            if image.op is Op.VARIABLE and image.value in function.parameters:
+                ending = node.value.partition("_image")[2].replace("h", "f")
+                yield function.parameters.index(image.value), ending
 
 
 def _moduli(function: Function) -> Iterator[int]:

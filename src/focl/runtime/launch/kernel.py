@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 from focl.compiler.passes.base import Pass
 from focl.ndrange import Layout
 from focl.runtime.launch.instance import KernelInstance
-from focl.runtime.launch.parameters import LocalPointer, MemoryParameter, form_of, parameter_for
+from focl.runtime.launch.parameters import (
+    Image,
+    LocalPointer,
+    MemoryParameter,
+    form_of,
+    parameter_for,
+)
 from focl.runtime.programs.compiled import CompiledProgram
 from focl.runtime.queues.command_queue import CommandQueue
 
@@ -56,6 +62,8 @@ class CompiledKernel:
         ]
         self.form = form_of(self.parameters)
         self.memory_parameters = self._of_kind(MemoryParameter)
+        for place, image in self._of_kind(Image).items():
+            image.texels = [texel for where, texel in facts.texels if where == place]
         self.local_pointers = self._of_kind(LocalPointer)
         self.accesses = [
             (index, facts.may_write(index) and slots[index].declaration.space == "global")

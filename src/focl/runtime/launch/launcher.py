@@ -173,7 +173,7 @@ def _conversion(index: int, kind: type[Parameter], slot: Slot) -> str:
 
 def _usual_array(value: str, name: str, slot: Slot) -> Iterator[str]:
     """Tests of the array's own slots, because each of its properties would cost a call."""
-    yield f"isinstance({value}, TypedRegion)"
+    yield f"isinstance({value}, TypedRegion) and not {value}._strides"
     fits = f"{value}._dtype is {name}.accepted"
     for lanes in slot.ctype.dtype.shape[:1]:
         whole = f"{value}._shape and not {value}._shape[-1] % {lanes}"

@@ -14,7 +14,7 @@ from focl.runtime.memory.datatypes import DType, alignment_of, layout_difference
 from focl.runtime.memory.host_memory import await_transfers
 from focl.runtime.memory.packing import MismatchError, describe, pack, to_number
 from focl.runtime.memory.region import Region
-from focl.runtime.memory.view import TypedRegion
+from focl.runtime.memory.view import ImageRegion, TypedRegion
 from focl.runtime.programs.signature import Slot, is_object
 from focl.runtime.queues.command_queue import CommandQueue
 from focl.units import format_bytes
@@ -63,6 +63,8 @@ class Parameter:
 
 class Number(Parameter):
     def _convert(self, argument: Any) -> Value:
+        if isinstance(argument, TypedRegion):
+            raise MismatchError("needs a number, got a device array. Read one with x.item().")
         await_transfers(argument)
         return to_number(argument, self.slot.ctype.dtype)
 
@@ -79,7 +81,7 @@ class LocalPointer(Parameter):
 class Sampler(Parameter):
     def _convert(self, argument: Any) -> Value:
         if not isinstance(argument, ecosystem.Sampler):
-            raise MismatchError(f"needs a pyopencl.Sampler, got {describe(argument)}.")
+            raise MismatchError(f"needs a sampler from dev.sampler, got {describe(argument)}.")
         self.context.shared.check_context(argument)
         return native.OwnedHandle(argument)
 
@@ -110,12 +112,37 @@ class MemoryParameter(Parameter):
                 f"view starts at byte {region.start}. Slice whole elements, or pass a copy()."
             )
 
+    def _check_access(self, array: TypedRegion | ImageRegion) -> None:
+        if self.slot.written and array.access == "r":
+            raise MismatchError(
+                f"may be written by the kernel, but the array {array.name} is read-only. "
+                'Create it with access="rw", or declare the parameter const.'
+            )
+        if not self.slot.written and array.access == "w":
+            raise MismatchError(
+                f"is only read by the kernel, but the array {array.name} is write-only. "
+                'Create it with access="rw".'
+            )
+
 
 class Image(MemoryParameter):
+    texels: Sequence[str] = ()
+    """The endings of the functions that the kernel itself reads or writes it with."""
+
     def _convert(self, argument: Any) -> Value:
-        if not isinstance(argument, ecosystem.Image):
-            raise MismatchError(f"needs a pyopencl.Image, got {describe(argument)}.")
-        return self.context.shared.adopt_image(argument)
+        if isinstance(argument, ecosystem.Image):
+            return self.context.shared.adopt_image(argument)
+        if not isinstance(argument, ImageRegion):
+            raise MismatchError(f"needs an image, got {describe(argument)}. Use dev.image(data).")
+        if not self.slot.declaration.type_name.endswith(own := f"image{argument.rank}d_t"):
+            raise MismatchError(f"got {argument.name}, which is an {own}. Change either to fit.")
+        if wrong := [each for each in self.texels if each != argument.texel]:
+            raise MismatchError(
+                f"is used with read_image{wrong[0]} or write_image{wrong[0]}, but {argument.name} "
+                f"needs the ending {argument.texel!r}. Change the function, or the image's dtype."
+            )
+        self._check_access(argument)
+        return argument.region
 
 
 class Pointer(MemoryParameter):
@@ -131,6 +158,11 @@ class Pointer(MemoryParameter):
             ):
                 return self.context.shared.adopt_buffer(argument)
             argument = self._adopt(argument)
+        if argument._strides:
+            raise MismatchError(
+                f"needs a contiguous array, and this view of {argument.name} is not. Pass a "
+                ".copy() of it, or the whole array and its strides."
+            )
         self._check_access(argument)
         if self._check_elements(argument):
             self.accepted = argument.dtype
@@ -147,18 +179,6 @@ class Pointer(MemoryParameter):
                 "and fetch results with .numpy()."
             )
         raise MismatchError(f"needs a device array or None, got {describe(argument)}.")
-
-    def _check_access(self, array: TypedRegion) -> None:
-        if self.slot.written and array.access == "r":
-            raise MismatchError(
-                f"may be written by the kernel, but the array {array.name} is read-only. "
-                'Create it with access="rw", or declare the parameter const.'
-            )
-        if not self.slot.written and array.access == "w":
-            raise MismatchError(
-                f"is only read by the kernel, but the array {array.name} is write-only. "
-                'Create it with access="rw".'
-            )
 
     def _check_elements(self, array: TypedRegion) -> bool:
         """Returns whether the dtype alone decided, and not the shape as well."""

@@ -58,15 +58,6 @@ def source(data: Any, shape: Shape, dtype: DType, operation: str) -> HostArray:
     return np.asarray(data)
 
 
-def broadcast(data: Any, shape: Shape, dtype: DType) -> HostArray:
-    """`data` as NumPy would assign it, unless that would change a value."""
-    data = convert(data, dtype, "The assignment")
-    try:
-        return np.broadcast_to(data, shape)
-    except ValueError:
-        raise ArgumentError(f"The assignment needs the shape {shape}, got {data.shape}.") from None
-
-
 def check_match(other: Any, shape: Shape, dtype: DType, operation: str) -> None:
     """Check that an array, on the host or a device, holds the elements of this shape and dtype."""
     if other.dtype is not dtype and other.dtype.newbyteorder("=") != dtype:

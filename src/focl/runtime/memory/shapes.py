@@ -1,11 +1,13 @@
-"""Shapes and indices of arrays that are always contiguous, in C order."""
+"""Shapes, strides and indices. Strides count elements."""
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
 from typing import Any, SupportsIndex
 
 from focl.errors import ArgumentError, OutOfRangeError
+from focl.runtime.memory.packing import describe
 
 Shape = tuple[int, ...]
 ShapeLike = SupportsIndex | Sequence[SupportsIndex]
@@ -46,39 +48,78 @@ def same_layout(first: Shape, second: Shape) -> bool:
     return squeezed[0] == squeezed[1] or (flat and math.prod(first) == math.prod(second))
 
 
-def select(shape: Shape, index: Any) -> tuple[int, Shape]:
-    """The first element and the shape of `array[index]`."""
+@functools.lru_cache(256)
+def contiguous_strides(shape: Shape) -> Shape:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def is_contiguous(shape: Shape, strides: Shape) -> bool:
+    expected = 1
+    for extent, stride in zip(shape[::-1], strides[::-1], strict=True):
+        if extent != 1 and stride != expected:
+            return 0 in shape
+        expected *= extent
+    return True
+
+
+def span(shape: Shape, strides: Shape) -> tuple[int, int]:
+    """How far the lowest element lies before the first, and the length from there to the last."""
+    reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+    return -sum(each for each in reaches if each < 0), sum(map(abs, reaches)) + 1
+
+
+def can_broadcast(shape: Shape, goal: Shape) -> bool:
+    """As in an assignment, which lets leading axes of length 1 go."""
+    padded = (1,) * len(shape) + goal
+    return all(own in (1, other) for own, other in zip(shape[::-1], padded[::-1], strict=False))
+
+
+def broadcast_strides(shape: Shape, strides: Shape, goal: Shape) -> Shape:
+    if shape == goal:
+        return strides
+    if not can_broadcast(shape, goal):
+        raise ArgumentError(f"The shape {shape} cannot be broadcast to {goal}.")
+    own = tuple(stride * (extent != 1) for extent, stride in zip(shape, strides, strict=True))
+    return ((0,) * len(goal) + own)[len(own) :]
+
+
+def merged(axes: Sequence[Shape], arrays: int) -> list[Shape]:
+    """As few axes as walk through the same elements, but one at least.
+
+    Each is an extent, and then a stride for each of the `arrays`.
+    """
+    found: list[Shape] = []
+    for axis in axes:
+        extent, *strides = axis
+        if found and found[-1][1:] == tuple([extent * each for each in strides]):
+            found[-1] = (found[-1][0] * extent, *strides)
+        elif extent != 1:
+            found.append(axis)
+    return found or [(1,) * (arrays + 1)]
+
+
+def select(shape: Shape, strides: Shape | None, index: Any) -> tuple[int, Shape, Shape | None]:
+    """The first element, the shape and the strides of `array[index]`. None is for C order."""
     # The two usual cases, quickly.
-    if type(index) is slice and index.step is None and len(shape) == 1:
+    if strides is None and type(index) is slice and index.step is None and len(shape) == 1:
         try:
             start, stop, _ = index.indices(shape[0])
-            return (start, (stop - start,)) if stop > start else (0, (0,))
+            return start, (max(stop - start, 0),), None
         except TypeError:
             pass
-    elif type(index) is int and shape and 0 <= index < shape[0]:
-        return index * math.prod(shape[1:]), shape[1:]
-    keys = _one_key_per_axis(index, len(shape))
-    first, selected, stride = 0, [], math.prod(shape)
-    spread, contiguous = False, True
-    for key, extent in zip(keys, shape, strict=True):
-        stride //= extent or 1
-        chosen = _choose(key, extent, shape)
+    elif strides is None and type(index) is int and shape and 0 <= index < shape[0]:
+        return index * math.prod(shape[1:]), shape[1:], None
+    axes = zip(shape, strides or contiguous_strides(shape), strict=True)
+    first, extents, steps = 0, [], []
+    for key in _one_key_per_axis(index, len(shape)):
+        extent, stride = (1, 0) if key is None else next(axes)
+        chosen = range(1) if key is None else _choose(key, extent, shape)
         if isinstance(chosen, range):
-            selected.append(len(chosen))
-        else:
-            chosen = range(chosen, chosen + 1)
-        first += chosen.start * stride
-        if (len(chosen) > 1 and chosen.step != 1) or (spread and len(chosen) != extent):
-            contiguous = False
-        spread = spread or len(chosen) > 1
-    if 0 in selected:
-        return 0, tuple(selected)
-    if not contiguous:
-        raise ArgumentError(
-            f"The slice {index!r} of the shape {shape} is not contiguous, so it cannot be a view. "
-            "Slice leading axes with a step of 1, or index the result of .numpy()."
-        )
-    return first, tuple(selected)
+            extents.append(len(chosen))
+            steps.append(chosen.step * stride * (len(chosen) > 1))
+            chosen = chosen.start
+        first += chosen * stride
+    return first, tuple(extents), tuple(steps)
 
 
 def _choose(key: Any, extent: int, shape: Shape) -> int | range:
@@ -89,7 +130,10 @@ def _choose(key: Any, extent: int, shape: Shape) -> int | range:
     except IndexError:
         raise OutOfRangeError(f"Index {key} is out of range for the shape {shape}.") from None
     except (TypeError, ValueError):
-        raise ArgumentError(f"An index is a whole number or a slice, got {key!r}.") from None
+        raise ArgumentError(
+            f"An index is a whole number, a slice, None or ..., got {describe(key)}. For other "
+            "indexing, write a kernel or download with .numpy()."
+        ) from None
     return chosen
 
 
@@ -97,7 +141,7 @@ def _one_key_per_axis(index: Any, rank: int) -> list[Any]:
     keys = list(index) if isinstance(index, tuple) else [index]
     gap = next((place for place, key in enumerate(keys) if key is ...), len(keys))
     del keys[gap : gap + 1]
-    if len(keys) > rank:
-        raise OutOfRangeError(f"Got {len(keys)} indices for an array of {rank} dimensions.")
-    keys[gap:gap] = [slice(None)] * (rank - len(keys))
+    if (count := sum(key is not None for key in keys)) > rank:
+        raise OutOfRangeError(f"Got {count} indices for an array of {rank} dimensions.")
+    keys[gap:gap] = [slice(None)] * (rank - count)
     return keys

@@ -12,8 +12,19 @@ KernelAccess = Literal["r", "w", "rw"]
 UNNAMED = "(unnamed)"
 
 
+class ImageRegion:
+    """All that a launch needs of an image."""
+
+    region: Region
+    name: str
+    access: KernelAccess
+    rank: int
+    texel: str
+    """The ending of the functions that read and write it, as in `read_imagef`."""
+
+
 class TypedRegion:
-    __slots__ = ("_access", "_dtype", "_name", "_shape", "region")
+    __slots__ = ("_access", "_dtype", "_name", "_shape", "_strides", "region")
 
     def __init__(
         self, region: Region, shape: Shape, dtype: DType, name: str, access: KernelAccess
@@ -23,6 +34,8 @@ class TypedRegion:
         self._dtype = dtype
         self._name = name
         self._access = access
+        self._strides: Shape | None = None
+        """None if it is contiguous and in C order, as kernels need it."""
 
     @property
     def shape(self) -> Shape:

@@ -58,6 +58,12 @@ class BinaryProgram(CompiledProgram):
 
 
 def save(program: CompiledProgram, path: StrPath) -> None:
+    content = packed(program)
+    with replacing(path, binary=True) as file:
+        file.write(content)
+
+
+def packed(program: CompiledProgram) -> bytes:
     if program.known.checks_assertions:
         raise ArgumentError(
             "A binary cannot check assertions. To save this program without them, compile it "
@@ -67,15 +73,19 @@ def save(program: CompiledProgram, path: StrPath) -> None:
     header = _Saved(
         _identity(program.context.info), program.build.options, sizes, program.known.signatures
     )
-    content = saved.pack(header, program.build.binary())
-    with replacing(path, binary=True) as file:
-        file.write(content)
+    return saved.pack(header, program.build.binary())
 
 
 def load(
     context: DeviceContext, path: StrPath, prototypes: StrPath | None, config: Config
 ) -> CompiledProgram:
-    binary = read_limited(path, LARGEST_FILE)
+    return unpacked(context, read_limited(path, LARGEST_FILE), path, prototypes, config)
+
+
+def unpacked(
+    context: DeviceContext, binary: bytes, path: StrPath, prototypes: StrPath | None, config: Config
+) -> CompiledProgram:
+    """`path` is for messages."""
     is_ours = binary.startswith(saved.MAGIC) or saved.MAGIC.startswith(binary)
     header = _Saved(_identity(context.info), (), ({}, {}), {})
     if is_ours:

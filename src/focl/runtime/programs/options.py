@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from focl.compiler import loader
+from focl.compiler.defines import define_line
 from focl.compiler.source import Source
 from focl.driver import ecosystem
 from focl.errors import ArgumentError
@@ -24,10 +25,12 @@ _OPTION = re.compile(
 _QUOTING = re.compile(r"""\\(["' ])|"((?:\\"|[^"])*)"|'([^']*)'""")
 _PATH_QUOTING = re.compile(r"""\\( )|"([^"]*)"|(?:(?<=-I)|(?<!\S))'([^']*)'""")
 _TAKES_A_VALUE = ("-D", "-I", "-U", "-include")
+_HEADERS = ecosystem.HEADERS, Path(loader.__file__).with_name("include")
 
 
 class BuildOptions(NamedTuple):
-    source: StrPath
+    source: StrPath | Source
+    """A `Source` has been loaded already, except for its sizes."""
     defines: Mapping[str, object]
     include_dirs: Sequence[StrPath]
     options: tuple[str, ...]
@@ -67,11 +70,23 @@ class BuildOptions(NamedTuple):
         macros |= defines or {}
         if both := macros.keys() & sizes.keys():
             raise ArgumentError(f"{min(both)} is both a define and a size. Keep one of them.")
-        return cls(source, macros, [*folders, ecosystem.HEADERS], tuple(others), sizes, preludes)
+        return cls(source, macros, [*folders, *_HEADERS], tuple(others), sizes, preludes)
+
+    def detached(self, loaded: Source) -> "BuildOptions":
+        """Options that give the same program without reading any file."""
+        sized = {define_line(name, value) for name, value in self.sizes.items()}
+        lines = zip(loaded.text.split("\n"), loaded.origins, strict=False)
+        kept = [(line, origin) for line, origin in lines if line not in sized]
+        text = "".join(f"{line}\n" for line, _ in kept)
+        source = Source(loaded.name, text, tuple(origin for _, origin in kept))
+        return BuildOptions(source, {}, (), self.options, self.sizes)
 
     def load(self, expand: loader.Expand) -> Source:
         if isinstance(self.source, str) and _names_a_file(self.source):
             raise ArgumentError(f"A str is source text. For a file, pass Path({self.source!r}).")
+        if isinstance(self.source, Source):
+            lines = (define_line(name, value) + "\n" for name, value in self.sizes.items())
+            return self.source.prefixed("".join(lines))
         macros = {**self.defines, **self.sizes}
         return loader.load(self.source, macros, self.include_dirs, self.preludes, expand)
 

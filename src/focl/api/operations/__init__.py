@@ -1,0 +1,1 @@
+"""Operations on arrays, as ordinary kernels that are generated from a few templates."""

@@ -1,0 +1,108 @@
+"""From dtypes to OpenCL C, and from a template to a kernel."""
+
+import functools
+from collections.abc import Callable, Hashable, Iterable
+from importlib import resources
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from focl.api.kernel import Kernel
+from focl.compiler.defines import type_name
+from focl.errors import ArgumentError
+from focl.ndrange import Target
+from focl.runtime.memory.datatypes import DType
+
+HALF, SINGLE = np.dtype("float16"), np.dtype("float32")
+# Indices are 32 bits wide where they fit, with room for a loop to step past its end.
+NARROW = 1 << 30
+_MOST_LANES = 256
+_DOUBLES = "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n#endif"
+
+
+class Text(NamedTuple):
+    name: str
+    """That of the kernel, which is also the macro NAME."""
+    macros: dict[str, object]
+    templates: Iterable[str]
+    rounds_exactly: bool = False
+    """It divides single-precision numbers, or takes their roots."""
+
+
+def kernel_for(device: Any, write: Callable[..., Text], *choices: Hashable) -> Kernel:
+    """The kernel of `write(*choices)`, which is built once for each device."""
+    try:
+        kernel: Kernel = device.operations[write, choices]
+    except KeyError:
+        text = write(*choices)
+        macros = {"NAME": text.name, **text.macros}
+        lines = [_DOUBLES, *(f"#define {name} {value}" for name, value in macros.items())]
+        # Kernels share a batch only if their options are the same, so most get none.
+        is_exact = text.rounds_exactly and device.info.exact_division
+        program = device.compile(
+            "\n".join([*lines, *map(_template, text.templates)]),
+            options=["-cl-fp32-correctly-rounded-divide-sqrt"] * is_exact,
+        )
+        kernel = device.operations[write, choices] = program[text.name]
+    return kernel
+
+
+@functools.cache
+def _template(name: str) -> str:
+    return resources.files(__package__).joinpath(f"{name}.cl").read_text("utf-8")
+
+
+def lanes_of(target: Target) -> int:
+    """How many work-items share a long row. A CPU does best with a plain loop."""
+    return 1 if target.is_cpu else 1 << min(_MOST_LANES, target.largest_group).bit_length() - 1
+
+
+def index_type(is_wide: bool) -> str:
+    return "long" if is_wide else "int"
+
+
+def check_numeric(dtype: DType, operation: str) -> None:
+    if dtype.kind not in "biufc" or dtype.char in "gG":
+        raise ArgumentError(f"{operation} needs numbers, got {dtype}. Download with .numpy().")
+
+
+def computed_as(dtype: DType) -> DType:
+    """Like NumPy, and any device without an extension, focl only stores halves."""
+    return SINGLE if dtype == HALF else dtype
+
+
+def value_type(dtype: DType) -> str:
+    return type_name(computed_as(dtype))
+
+
+def loaded(pointer: str, index: str, dtype: DType) -> str:
+    return f"vload_half({index}, {pointer})" if dtype == HALF else f"{pointer}[{index}]"
+
+
+def stored(pointer: str, index: str, value: str, given: DType, dtype: DType) -> str:
+    """An expression that converts a value of the dtype `given`, and stores it."""
+    if dtype != HALF:
+        return f"{pointer}[{index}] = {converted(value, given, dtype)}"
+    wide = np.dtype("float64") if given.char in "dD" else SINGLE
+    return f"vstore_half_rte({converted(value, given, wide)}, {index}, {pointer})"
+
+
+def converted(value: str, given: DType, dtype: DType) -> str:
+    """As `astype` would. The value may be evaluated more than once."""
+    type = value_type(dtype)
+    if given == dtype:
+        return value
+    if given.kind == "c":
+        if dtype.kind == "c":
+            return f"convert_{type}({value})"
+        if dtype.kind == "b":
+            return f"(({value}).x != 0 || ({value}).y != 0)"
+        value = f"({value}).x"
+    if dtype.kind == "b":
+        return f"(({value}) != 0)"
+    if dtype.kind == "c":
+        return f"({type})(({type[:-1]})({value}), 0)"
+    if given.kind in "fc" and dtype.kind in "iu" and dtype.char not in "ilq":
+        # C leaves a float that does not fit undefined, where NumPy's users are used to wrapping.
+        return f"({type})(({value}) < 0 ? (ulong)(long)({value}) : (ulong)({value}))"
+    return f"({type})({value})"
