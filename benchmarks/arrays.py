@@ -3,8 +3,9 @@
 Each operation runs on float32 arrays of 10 thousand and of 30 million elements, or 3 million on a
 CPU. It makes a new result each time. A sample is about a millisecond of calls and one wait, and a
 sum is read back on each call. The peers are `pyopencl.array`, which gets a memory pool, and CuPy
-where it is installed. Where `pyopencl.array` has no such operation, the peer is one of PyOpenCL's
-algorithms, or a plain kernel. The matrices are as square as the size allows.
+where it is installed. Where `pyopencl.array` has no such operation, the peer is PyOpenCL's radix
+sort, or a plain kernel that is launched with no checks and sets no target.
+The matrices are as square as the size allows.
 """
 
 import importlib.util
@@ -61,12 +62,15 @@ def rows(dev):
             arrays = {name: cupy.asarray(each) for name, each in data.items()}
             rivals["CuPy"] = _calls(arrays), cupy.cuda.Device().synchronize
         for name, call in ours.items():
-            own = _sampler(call, dev.sync, warm_up=0.6)
+            own = _sampler(call, dev.sync, warm_up=1)
             for rival, (calls, sync) in rivals.items():
                 target = AtLeast(gpu=0.7) if rival == "CuPy" else AtLeast(NO_SLOWER, NO_SLOWER)
+                if rival != "CuPy" and isinstance(calls[name], partial):
+                    rival, target = "a plain kernel", None
                 times = pairs_of(own, _sampler(calls[name], sync), seconds=0.1)
                 row = Row.compared(f"{name}, {size:,}", times, peer=rival, target=target)
-                measured.setdefault(rival, []).extend([row] * (name in HEADLINE))
+                if name in HEADLINE:
+                    measured.setdefault(rival, []).append(row)
                 yield row
     for rival, each in measured.items():
         target = AtLeast(gpu=1 if rival == "CuPy" else 2)

@@ -19,7 +19,8 @@ def code_of(page):
 
 @pytest.mark.parametrize("page", sorted(filter(code_of, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, script):
-    assert "Traceback" not in script(code_of(page), timeout=280).stderr
+    plain_install = "import sys; sys.modules.update(mako=None, scipy=None)\n"
+    assert "Traceback" not in script(plain_install + code_of(page), timeout=280).stderr
 
 
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: str(page.relative_to(ROOT)))

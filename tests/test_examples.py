@@ -1,6 +1,6 @@
 """Each example checks itself against NumPy or SciPy, and its twin must agree with it."""
 
-import importlib
+import importlib.util
 
 import pytest
 
@@ -20,6 +20,14 @@ def name(request, dev):
 def test_the_example_agrees_with_its_reference(name, capsys):
     importlib.import_module(f"examples.{name}").main()
     assert capsys.readouterr().out.endswith("Py agrees.\n")
+
+
+@pytest.mark.parametrize("example", ["wave", "particles"])
+def test_a_simulation_needs_only_focl_and_numpy(example, script):
+    path = importlib.util.find_spec(f"examples.{example}").origin
+    text = "import runpy, sys; sys.modules.update(scipy=None, mako=None)\n"
+    result = script(f"{text}runpy.run_path({path!r}, run_name='__main__')")
+    assert result.stdout.endswith("NumPy agrees.\n")
 
 
 # PyOpenCL warns of any build log, and some drivers always write one.

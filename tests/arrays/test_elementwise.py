@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 
 import focl
-from focl.api.operations import elementwise, formulas, rows, sorting
+from focl.api.operations import formulas, templates, view
 from tests.arrays.strategies import assert_same, layouts, seeds, values
 
 EXACT = {
@@ -99,7 +99,7 @@ def test_every_formula_is_a_ufunc_and_is_valid_for_each_kind(dev):
     """One program for each kind, as a build for each formula would take minutes."""
     for dtype in map(np.dtype, ("bool", "int16", "uint64", "float32", "complex64")):
         lines = [f"#define {name} {value}" for name, value in formulas.macros_for(dtype).items()]
-        lines += [elementwise.templates._template("arithmetic")]
+        lines += [templates._template("arithmetic")]
         lines += ["kernel void all_of_them(global T *x) { T a = x[0], b = x[1], c = x[2];"]
         for name, texts in formulas._EXPRESSIONS.items():
             assert hasattr(np, name)
@@ -136,8 +136,7 @@ def test_any_strides_broadcast(dev, layout, seed):
 
 
 def test_wide_indices_give_the_same(device, monkeypatch):
-    for module in (elementwise, rows, sorting):
-        monkeypatch.setattr(module, "NARROW", 1 << 10)
+    monkeypatch.setattr(view, "NARROW", 1 << 10)
     model = values(6, (3, 2500), "int16")
     array = device.array(model)
     assert_same(array[:, ::-2] - (array * 2)[:, ::2], model[:, ::-2] - (model * 2)[:, ::2])

@@ -121,7 +121,7 @@ def test_mistakes_in_a_call_that_has_worked(dev, prog):
         ((1.0, x, y), {"z": 1}, "no parameter 'z'"),
         ((1.0, x, np.zeros(4, "f4")), {}, r"got a NumPy array\. Upload it with dev\.array"),
         ((1.0, x, 0), {}, "needs a device array"),
-        ((x, x, y), {}, "needs a real number"),
+        ((x, x, y), {}, "got a device array"),
         ((1.0, x, focl.Local(4)), {}, "needs a device array"),
         ((1.0, x, freed), {}, "freed"),
         ((1.0, x, view), {}, "freed"),

@@ -1,4 +1,3 @@
-import pickle
 
 import numpy as np
 import pytest
@@ -71,14 +70,11 @@ def test_mistakes(dev):
         (lambda: array.numpy(out=frozen), "writable"),
         (lambda: array.read_async(np.zeros((4, 3), "f4").T), "contiguous"),
         (lambda: np.asarray(array), r"\.numpy\(\)"),
-        (lambda: pickle.dumps(array), r"\.numpy\(\)"),
         (lambda: array.view("i4").fill(0.5), "needs an integer"),
         (lambda: array.view("u1").fill(256), "0 to 255"),
         (lambda: array.reshape(5), "Cannot reshape 12"),
-        (lambda: array[:, 1], "not contiguous"),
-        (lambda: array[0, ::2], "not contiguous"),
         (lambda: array[3], "out of range"),
-        (lambda: array[[0, 1]], "whole number or a slice"),
+        (lambda: array[[0, 1]], "whole number, a slice"),
         (lambda: array.view("u1")[0, 1:5].view("f4"), "misaligned"),
         (lambda: array.view(access="r")[1].view(access="rw"), "cannot have access"),
         (lambda: focl.swap(array, dev.zeros(12)), "one shape"),
@@ -116,12 +112,8 @@ def test_a_view_keeps_its_parent_alive(dev):
 @given(st.data(), hnp.array_shapes(max_dims=3, max_side=4))
 def test_indexing_agrees_with_numpy(dev, data, shape):
     host = np.arange(np.prod(shape), dtype="i4").reshape(shape)
-    index = data.draw(hnp.basic_indices(shape))
+    index = data.draw(hnp.basic_indices(shape, allow_newaxis=True))
     array, expected = dev.array(host), host[index]
-    if not expected.flags.c_contiguous:
-        with pytest.raises(focl.ArgumentError, match="not contiguous"):
-            array[index]
-        return
     got = array[index]
     assert isinstance(got, focl.Array) == isinstance(expected, np.ndarray)
     np.testing.assert_array_equal(got.numpy() if isinstance(got, focl.Array) else got, expected)

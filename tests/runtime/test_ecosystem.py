@@ -94,7 +94,7 @@ def test_images_and_samplers(dev):
     modes = (cl.addressing_mode.CLAMP_TO_EDGE, cl.filter_mode.NEAREST)
     sample[3](image, cl.Sampler(context, False, *modes), out)
     assert out.numpy().tolist() == [9, 13, 13]
-    with pytest.raises(focl.ArgumentError, match=r"needs a pyopencl\.Image"):
+    with pytest.raises(focl.ArgumentError, match="needs an image"):
         sample[3](out, None, out)
 
 

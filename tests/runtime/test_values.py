@@ -110,7 +110,7 @@ def test_truth_and_equality_are_numpys(dev):
     assert (many == dev.array([1, 0, 3])).numpy().tolist() == [True, False, True]
     assert (np.array([1, 0, 0]) != many).numpy().tolist() == [False, True, True]
     assert {many: 1}[many] == 1
-    with pytest.raises(ValueError, match="ambiguous"):
+    with pytest.raises(ValueError, match="not one value"):
         bool(many)
 
 

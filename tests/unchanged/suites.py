@@ -13,6 +13,7 @@ import tarfile
 import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 SUITES = ("pyopencl", "silx", "pyFAI")
@@ -57,7 +58,7 @@ def main():
     parser.add_argument("--device", default="0:0", help="the numbers of a platform and a device")
     parser.add_argument("--quick", action="store_true", help="only PyOpenCL's tests of its wrapper")
     parser.add_argument("--eager", action="store_true", help="tune from the first launch on")
-    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--jobs", type=int, default=(os.cpu_count() + 1) // 2, help="for each side")
     parser.add_argument("--source", type=Path, help="PyOpenCL's source distribution, if at hand")
     options = parser.parse_args()
     differences = 0
@@ -70,8 +71,9 @@ def main():
 def compare(suite, folder, options):
     (folder / "outcomes_plugin.py").write_text(PLUGIN)
     tests = locate(suite, folder, options)
-    plain = outcomes([], tests, folder, options)
-    accelerated = outcomes(["-m", "focl", "run"], tests, folder, options)
+    with ThreadPoolExecutor() as pool:
+        run = partial(outcomes, tests=tests, folder=folder, options=options)
+        plain, accelerated = pool.map(run, [[], ["-m", "focl", "run"]])
     differing = [test for test in plain | accelerated if plain.get(test) != accelerated.get(test)]
     for test in differing:
         print(f"{test}: {plain.get(test)} under python, {accelerated.get(test)} under focl run")

@@ -170,15 +170,15 @@ class Array(ArrayMath):
 
     def transpose(self, *axes: Any) -> "Array":
         """A view with the axes in this order, or else reversed."""
-        order = axes[0] if len(axes) == 1 else axes or None
-        order = rows.checked_axes(
-            list(range(self.ndim))[::-1] if order is None else order, self.ndim
-        )
-        if len(order) != self.ndim:
+        if (order := axes[0] if len(axes) == 1 else axes or None) is None:
+            return self.T
+        if len(order := rows.checked_axes(order, self.ndim)) != self.ndim:
             raise ArgumentError(f"transpose needs each of the {self.ndim} axes once, got {order}.")
         return self._transposed(order)
 
-    T = property(transpose)
+    @property
+    def T(self) -> "Array":
+        return self._viewed(self._shape[::-1], self._steps[::-1])
 
     def view(
         self, dtype: "DTypeLike | None" = None, *, access: KernelAccess | None = None
@@ -200,9 +200,9 @@ class Array(ArrayMath):
                     "Slice or reshape the array first."
                 )
             shape = (*shape[:-1], row // new.itemsize)
-        if self._live().start % new.base.alignment:
+        if self._first_byte % new.base.alignment:
             raise ArgumentError(
-                f"This view starts at byte {self.region.start}, where {new} would be misaligned. "
+                f"This view starts at byte {self._first_byte}, where {new} would be misaligned. "
                 "Take a copy() first."
             )
         view = self._viewed(shape + new.shape, self._strides, 0, new.base)

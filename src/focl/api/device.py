@@ -16,6 +16,7 @@ from focl import sizes as named_sizes
 from focl.api.array import Array, allocate, checked_access
 from focl.api.events import UserEvent
 from focl.api.operations import elementwise
+from focl.api.operations.templates import KernelCache
 from focl.api.program import Program
 from focl.api.queue import Queue, QueuePool
 from focl.config.settings import Config, settings
@@ -56,8 +57,7 @@ class Device:
         self.vendor = info.vendor
         self.target = target_of(info)
         self._opening = threading.RLock()
-        self.operations: dict[object, Any] = {}
-        """The kernels that arrays have needed so far."""
+        self._operations = KernelCache(self)
 
     if not TYPE_CHECKING:
 

@@ -2,15 +2,16 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from focl.api.operations import templates
-from focl.api.operations.templates import NARROW, Text, converted, loaded, stored, value_type
-from focl.api.operations.view import View
+from focl.api.kernel import Kernel
+from focl.api.operations import templates, view
+from focl.api.operations.templates import KernelCache, Text, converted, loaded, stored, value_type
+from focl.api.operations.view import Layout, View
 from focl.compiler.defines import type_name
 from focl.errors import ArgumentError
 from focl.runtime.memory import host, on_device, shapes
@@ -41,9 +42,16 @@ class Formula:
     rounds_exactly: bool = False
 
 
+class _Plan(NamedTuple):
+    launch: Callable[..., None]
+    extents: Shape
+    strides: list[Shape | None]
+    """Those of each operand and of the result, along the extents. A number has None."""
+
+
 def run(formula: Formula, operands: Sequence[Any], out: View) -> None:
     """Arrays are broadcast to the shape of `out`, and may overlap it."""
-    shape = out._shape
+    shape, allocation = out._shape, out.region.allocation
     dtypes: list[DType | None] = []
     for each in (*operands, out):
         if not isinstance(each, View):
@@ -52,47 +60,56 @@ def run(formula: Formula, operands: Sequence[Any], out: View) -> None:
             dtypes.append(each._dtype)
         else:
             return _run_strided(formula, operands, out)
-    if out.region.allocation.sliced:
-        operands = [_apart_from(out, each) for each in operands]
+    if allocation.sliced and not out._owner:  # PyOpenCL's arrays can overlap without being views.
+        return _run_strided(formula, operands, out)
     size = math.prod(shape)
-    kernel = templates.kernel_for(out.device, _whole_text, formula, size >= NARROW, *dtypes)
+    kernel: Kernel = out.device._operations.kernel(
+        _whole_text, formula, size >= view.NARROW, *dtypes
+    )
     return kernel[size](size, *operands, out)
 
 
 def _run_strided(formula: Formula, operands: Sequence[Any], out: View) -> None:
-    operands = [*(_apart_from(out, each) for each in operands), out]
-    arrays = [each for each in operands if isinstance(each, View)]
-    steps = [shapes.broadcast_strides(each._shape, each._steps, out._shape) for each in arrays]
+    operands, layouts = [*operands, out], []
+    for place, each in enumerate(operands):
+        if isinstance(each, View) and each is not out and _could_be_overwritten(each, out):
+            each = operands[place] = copied(each)
+        layouts.append(each._layout if isinstance(each, View) else None)
+    plan: _Plan = out.device._operations.plan(_plan, formula, *layouts)
+    arguments = [*plan.extents]
+    for each, strides in zip(operands, plan.strides, strict=True):
+        arguments += each._pointer() + strides if strides else (each,)
+    plan.launch(*arguments)
+
+
+def _could_be_overwritten(operand: View, out: View) -> bool:
+    """By another work-item than the one that reads it."""
+    if operand.region.allocation is not out.region.allocation or not operand._overlaps(out):
+        return False
+    own, other = ((x._first_byte, x._dtype.itemsize, x._shape, x._steps) for x in (operand, out))
+    return own != other
+
+
+def _plan(cache: KernelCache, formula: Formula, *layouts: Layout | None) -> _Plan:
+    arrays = [each for each in layouts if each]
+    goal = arrays[-1][1]
+    steps = [
+        shapes.broadcast_strides(shape, strides or shapes.contiguous_strides(shape), goal)
+        for _, shape, strides, _ in arrays
+    ]
     # The innermost axis is the one along which the result's elements are closest.
-    axes = sorted(zip(out._shape, *steps, strict=True), key=lambda axis: -abs(axis[-1]))
+    axes = sorted(zip(goal, *steps, strict=True), key=lambda axis: -abs(axis[-1]))
     extents, *steps = zip(*reversed(shapes.merged(axes, len(arrays))), strict=True)
-    kinds: list[_Operand] = []
-    arguments: list[object] = [*extents]
-    reach = 0
-    for each in operands:
-        if isinstance(each, View):
-            strides, (pointer, first) = steps.pop(0), each._pointer()
-            kinds.append((each._dtype, strides[0] if strides[0] in (0, 1) else _ANY_STRIDE))
-            arguments += [pointer, first, *strides]
-            reach = max(reach, pointer.size)
-        else:
-            kinds.append(None)
-            arguments.append(each)
-    kernel = templates.kernel_for(out.device, _text, formula, reach >= NARROW, len(extents), *kinds)
+    strides = [each and steps.pop(0) for each in layouts]
+    operands = (
+        (each[0], own[0] if own[0] in (0, 1) else _ANY_STRIDE) if each and own else None
+        for each, own in zip(layouts, strides, strict=True)
+    )
+    is_wide = any(each[-1] for each in arrays)
+    kernel = cache.kernel(_text, formula, is_wide, len(extents), *operands)
     last = _AXES_OF_A_LAUNCH - 1
     size = (*extents[:last], math.prod(extents[last:])) if extents[last:] else extents
-    kernel[size](*arguments)
-
-
-def _apart_from(out: View, operand: Any) -> Any:
-    """A copy of an array whose elements some other work-item could overwrite."""
-    if not (isinstance(operand, View) and operand.region.overlaps(out.region)):
-        return operand
-    own, other = (
-        (each.region.start, each._dtype.itemsize, each._shape, each._steps)
-        for each in (operand, out)
-    )
-    return operand if own == other else copied(operand)
+    return _Plan(kernel[size], extents, strides)
 
 
 def _whole_text(formula: Formula, is_wide: bool, *dtypes: DType | None) -> Text:
@@ -172,9 +189,11 @@ def assign(target: View, source: View) -> None:
     if not (target._strides or source._strides) and target._shape == source._shape:
         pool = target._context.pool
         on_device.move(target._queue(), pool, source._live(), target._live(), target._name)
-        return
-    word = _word_for(target, source)
-    run(_identity("copy", word), (_as_words(source, word),), _as_words(target, word))
+    elif target._dtype.char in "?bBhHiIlLqQfd":
+        run(_identity("copy", target._dtype), (source,), target)
+    else:  # Halves would be converted, and the rest may not be aligned as a kernel's type is.
+        word = _word_for(target, source)
+        run(_identity("copy", word), (_as_words(source, word),), _as_words(target, word))
 
 
 def fill(target: View, element: bytes) -> None:
@@ -189,7 +208,7 @@ def fill(target: View, element: bytes) -> None:
 
 
 def _word_for(*arrays: View) -> DType:
-    size = math.gcd(8, arrays[0]._dtype.itemsize, *(each._live().start for each in arrays))
+    size = math.gcd(8, arrays[0]._dtype.itemsize, *(each._first_byte for each in arrays))
     return np.dtype(f"u{size}")
 
 

@@ -1,15 +1,14 @@
 """Reductions and running sums. Long axes take several passes, each of which leaves far less."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from focl.api.operations import elementwise, formulas, rows, templates
-from focl.api.operations.rows import Operand, Rows
-from focl.api.operations.templates import Text, computed_as, stored, value_type
-from focl.api.operations.view import View
+from focl.api.operations.rows import Operand, Pass, Rows
+from focl.api.operations.templates import KernelCache, Text, computed_as, stored, value_type
+from focl.api.operations.view import Layout, View
 from focl.compiler.defines import type_name
 from focl.errors import ArgumentError
 from focl.runtime.memory.datatypes import BOOL, DType, device_dtype
@@ -32,10 +31,8 @@ class _Types(NamedTuple):
     result: DType
 
 
-@functools.lru_cache(None, typed=True)
 def _types(name: str, given: DType, wanted: DType | None) -> _Types:
     """NumPy says what the result is."""
-    templates.check_numeric(given, name)
     if wanted is None:
         wanted = given if name == "dot" else getattr(np.ones(1, given), name)().dtype
     total = computed_as(given if name.startswith("arg") else wanted)
@@ -44,14 +41,17 @@ def _types(name: str, given: DType, wanted: DType | None) -> _Types:
     return _Types(total, device_dtype(wanted))
 
 
+class _Plan(NamedTuple):
+    orders: Sequence[Shape | None]
+    passes: Sequence[tuple[Pass, Shape, Sequence[DType], Sequence[int]]]
+    """Each with the shape and the dtypes of its results, and its last arguments."""
+
+
 def reduce(name: str, array: V, axis: Any, keepdims: bool = False, dtype: Any = None) -> V:
-    shape = array._shape
-    axes = tuple(range(len(shape))) if axis is None else rows.checked_axes(axis, len(shape))
-    types = _types(name, array._dtype, None if dtype is None else device_dtype(dtype))
-    result = _reduce(name, [array], axes, types)
-    if keepdims:
-        result._shape = tuple(1 if each in axes else n for each, n in enumerate(shape))
-    return result
+    axes = None if axis is None else rows.checked_axes(axis, len(array._shape))
+    wanted = None if dtype is None else device_dtype(dtype)
+    plan = array.device._operations.plan(_reduction, name, axes, keepdims, wanted, array._layout)
+    return _run(plan, [array])
 
 
 def dot(one: V, other: V) -> V:
@@ -62,58 +62,87 @@ def dot(one: V, other: V) -> V:
         )
     if one._shape != other._shape:
         other = other._viewed(one._shape, (0,) * (one.ndim - 1) + other._steps)
-    types = _types("dot", np.promote_types(one._dtype, other._dtype), None)
-    return _reduce("dot", [one, other], (one.ndim - 1,), types)
-
-
-def _reduce(name: str, arrays: Sequence[V], axes: Shape, types: _Types) -> V:
-    array, device = arrays[0], arrays[0].device
-    shape = tuple([extent for axis, extent in enumerate(array._shape) if axis not in axes])
-    source = rows.along(arrays, axes)
-    if not (count := source.count) and name.endswith(("min", "max")):
-        raise ArgumentError(f"An empty array or axis has no {name}. Check its size first.")
-    while True:
-        lanes = source.lanes(device.target)
-        if source.parts(chunk := rows.chunk_for(lanes)) == 1:
-            break
-        source = rows.along(_totals(name, array, source, types.total, lanes, chunk), (1,))
-    result = array._allocate(device, shape, types.result)
-    choices = name, source.operands, types, source.is_wide, lanes, True
-    kernel = templates.kernel_for(device, _reduction_text, *choices)
-    source.launch(kernel, device.target, lanes, chunk, result, *[count] * (name == "mean"))
-    return result
-
-
-def _totals(name: str, like: V, source: Rows, total: DType, lanes: int, chunk: int) -> list[V]:
-    """Those of each part. Where a place is sought, they are the values and the places."""
-    device, shape = like.device, (source.rows, source.parts(chunk), source.columns)
-    results = [like._allocate(device, shape, total)]
-    if name.startswith("arg"):
-        results.append(like._allocate(device, shape, PLACE))
-    choices = name, source.operands, _Types(total, total), source.is_wide, lanes, False
-    kernel = templates.kernel_for(device, _reduction_text, *choices)
-    source.launch(kernel, device.target, lanes, chunk, *results)
-    return results
+    choices = "dot", (len(one._shape) - 1,), False, None, one._layout, other._layout
+    return _run(one.device._operations.plan(_reduction, *choices), [one, other])
 
 
 def cumsum(array: V, axis: Any, dtype: Any = None) -> V:
-    if axis is None:
-        array, axis = elementwise.contiguous(array)._viewed((array.size,), None), 0
-    if len(axes := rows.checked_axes(axis, array.ndim)) != 1:
+    if axis is None and len(array._shape) != 1:
+        array = elementwise.contiguous(array)._viewed((array.size,), None)
+    if len(axes := rows.checked_axes(axis or 0, len(array._shape))) != 1:
         raise ArgumentError(f"cumsum takes one axis, got {axis}.")
-    types = _types("cumsum", array._dtype, None if dtype is None else device_dtype(dtype))
-    device, source = array.device, rows.along([array], axes)
-    lanes = source.lanes(device.target)
-    while lanes > 1 and 8 * lanes * types.total.itemsize >= device.target.local_memory:
-        lanes //= 2
-    chunk, carries = rows.chunk_for(lanes) if lanes > 1 else _SCAN_CHUNK_OF_ONE, None
-    if source.parts(chunk) > 1:
-        [totals] = _totals("sum", array, source, types.total, lanes, chunk)
-        carries = cumsum(totals, 1, types.total)
-    result = array._allocate(device, array._shape, types.result)
-    kernel = templates.kernel_for(device, _scan_text, source.operands, types, source.is_wide, lanes)
-    source.launch(kernel, device.target, lanes, chunk, carries, result)
+    wanted = None if dtype is None else device_dtype(dtype)
+    order, totals, scan, types = array.device._operations.plan(_scan, axes, wanted, array._layout)
+    source = elementwise.copied(array._transposed(order)) if order else array
+    carries = totals and cumsum(_run(totals, [source]), 1, types.total)
+    scan.run([source], carries, result := array._allocate(array.device, array._shape, types.result))
     return result
+
+
+def _run(plan: _Plan, arrays: list[V]) -> V:
+    first = arrays[0]
+    for place, order in enumerate(plan.orders):
+        if order:
+            arrays[place] = elementwise.copied(arrays[place]._transposed(order))
+    for each, shape, dtypes, numbers in plan.passes:
+        results = [first._allocate(first.device, shape, dtype) for dtype in dtypes]
+        each.run(arrays, *results, *numbers)
+        arrays = results
+    return arrays[0]
+
+
+def _reduction(
+    cache: KernelCache,
+    name: str,
+    axes: Shape | None,
+    keepdims: bool,
+    wanted: DType | None,
+    *layouts: Layout,
+) -> _Plan:
+    shape, passes = layouts[0][1], []
+    axes = tuple(range(len(shape))) if axes is None else axes
+    for dtype, *_ in layouts:
+        templates.check_numeric(dtype, name)
+    types = _types(name, np.result_type(*(each[0] for each in layouts)), wanted)
+    first = source = rows.along(layouts, axes)
+    if not source.count and name.endswith(("min", "max")):
+        raise ArgumentError(f"An empty array or axis has no {name}. Check its size first.")
+    while source.parts(chunk := rows.chunk_for(lanes := source.lanes(cache.target))) > 1:
+        passes.append(step := _totals(cache, name, source, types.total, lanes, chunk))
+        source = rows.along([(dtype, step[1], None, False) for dtype in step[2]], (1,))
+    kernel = cache.kernel(
+        _reduction_text, name, source.operands, types, source.is_wide, lanes, True
+    )
+    kept = tuple(1 if i in axes else n for i, n in enumerate(shape) if keepdims or i not in axes)
+    last = source.pass_of(kernel, cache.target, lanes, chunk)
+    return _Plan(
+        first.orders, [*passes, (last, kept, [types.result], [first.count] * (name == "mean"))]
+    )
+
+
+def _totals(
+    cache: KernelCache, name: str, source: Rows, total: DType, lanes: int, chunk: int
+) -> tuple[Pass, Shape, Sequence[DType], Sequence[int]]:
+    """The pass that finds those of each part. If a place is sought, that is a second result."""
+    choices = name, source.operands, _Types(total, total), source.is_wide, lanes, False
+    step = source.pass_of(cache.kernel(_reduction_text, *choices), cache.target, lanes, chunk)
+    shape = source.rows, source.parts(chunk), source.columns
+    return step, shape, [total, PLACE] if name.startswith("arg") else [total], ()
+
+
+def _scan(
+    cache: KernelCache, axes: Shape, wanted: DType | None, layout: Layout
+) -> tuple[Shape | None, _Plan | None, Pass, _Types]:
+    templates.check_numeric(layout[0], "cumsum")
+    types, source = _types("cumsum", layout[0], wanted), rows.along([layout], axes)
+    lanes, totals = source.lanes(cache.target), None
+    while lanes > 1 and 8 * lanes * types.total.itemsize >= cache.target.local_memory:
+        lanes //= 2
+    chunk = rows.chunk_for(lanes) if lanes > 1 else _SCAN_CHUNK_OF_ONE
+    if source.parts(chunk) > 1:
+        totals = _Plan((), [_totals(cache, "sum", source, types.total, lanes, chunk)])
+    kernel = cache.kernel(_scan_text, source.operands, types, source.is_wide, lanes)
+    return source.orders[0], totals, source.pass_of(kernel, cache.target, lanes, chunk), types
 
 
 def _macros(

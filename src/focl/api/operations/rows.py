@@ -1,15 +1,14 @@
 """Arrays as the three axes that `rows.cl` describes, and how work-items share them out."""
 
-import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from focl.api.kernel import Kernel
-from focl.api.operations import elementwise, templates
-from focl.api.operations.templates import NARROW, converted, loaded
-from focl.api.operations.view import View
+from focl.api.operations import templates, view
+from focl.api.operations.templates import converted, loaded
+from focl.api.operations.view import Layout, View
 from focl.compiler.defines import type_name
 from focl.errors import ArgumentError, OutOfRangeError
 from focl.ndrange import Target, round_up
@@ -27,15 +26,32 @@ Operand = tuple[DType, bool]
 """An array's dtype, and whether its terms are neighbours in memory."""
 
 
+class Pass(NamedTuple):
+    """One launch of a kernel of `rows.cl`."""
+
+    launch: Callable[..., None]
+    group: int
+    shape: Shape
+    strides: Sequence[Shape]
+
+    def run(self, arrays: Sequence[View], *more: Any) -> None:
+        arguments: list[Any] = [*self.shape]
+        for array, strides in zip(arrays, self.strides, strict=True):
+            arguments += array._pointer() + strides
+        self.launch(*arguments, *more, local=self.group)
+
+
 class Rows(NamedTuple):
-    """Arrays of one shape, ready to be passed."""
+    """Arrays of one shape, as three axes."""
 
     rows: int
     count: int  # type: ignore[assignment]
     columns: int
     operands: tuple[Operand, ...]
-    arguments: list[Any]
+    strides: Sequence[Shape]
     is_wide: bool
+    orders: Sequence[Shape | None]
+    """For each array whose strides allow no such axes, the order in which to copy it first."""
 
     def lanes(self, target: Target) -> int:
         """Neighbouring work-items should read neighbouring elements."""
@@ -48,12 +64,12 @@ class Rows(NamedTuple):
     def parts(self, chunk: int) -> int:
         return -(-self.count // chunk) or 1
 
-    def launch(self, kernel: Kernel, target: Target, lanes: int, chunk: int, *more: Any) -> None:
+    def pass_of(self, kernel: Kernel, target: Target, lanes: int, chunk: int) -> Pass:
         parts = self.parts(chunk)
         items = self.rows * parts * self.columns
         group = lanes if lanes > 1 else min(16 if target.is_cpu else 128, target.largest_group)
         shape = items, self.count, chunk, parts, self.columns
-        kernel[round_up(items * lanes, group)](*shape, *self.arguments, *more, local=group)
+        return Pass(kernel[round_up(items * lanes, group)], group, shape, self.strides)
 
 
 def chunk_for(lanes: int) -> int:
@@ -62,6 +78,8 @@ def chunk_for(lanes: int) -> int:
 
 def checked_axes(axis: Any, rank: int) -> Shape:
     """In the order given, counted from the front."""
+    if type(axis) is int and 0 <= axis < rank:
+        return (axis,)
     try:
         axes = tuple(map(operator.index, axis if isinstance(axis, tuple | list) else (axis,)))
     except TypeError:
@@ -74,36 +92,25 @@ def checked_axes(axis: Any, rank: int) -> Shape:
     return axes
 
 
-def along(arrays: Sequence[View], axes: Shape) -> Rows:
-    """`axes` become the middle axis. Those before the last of them are the rows."""
-    operands, arguments, reach = [], [], 0
-    for array in arrays:
-        order, extents, strides = _three_axes(array._shape, array._strides, axes)
-        if strides is None:
-            array = elementwise.copied(array._transposed(order))
-            strides = shapes.contiguous_strides(extents)
-        pointer, first = array._pointer()
-        operands.append((array._dtype, strides[1] == 1))
-        arguments += [pointer, first, *strides]
-        reach = max(reach, pointer.region.nbytes // array._dtype.itemsize)
-    rows, count, columns = extents
-    is_wide = max(reach, rows * (count or 1) * columns) >= NARROW
-    return Rows(rows, count, columns, tuple(operands), arguments, is_wide)
-
-
-@functools.lru_cache(256)
-def _three_axes(
-    shape: Shape, strides: Shape | None, axes: Shape
-) -> tuple[Shape, Shape, Shape | None]:
-    """The order of the axes, three extents, and three strides unless that takes a copy."""
-    steps, last = strides or shapes.contiguous_strides(shape), max(axes, default=len(shape) - 1)
+def along(layouts: Sequence[Layout], axes: Shape) -> Rows:
+    """`axes` become the middle axis. The others before the last of them are the rows."""
+    shape = layouts[0][1]
+    last = max(axes, default=len(shape) - 1)
     before = [each for each in range(last + 1) if each not in axes]
     groups = before, sorted(axes), range(last + 1, len(shape))
-    merged = [shapes.merged([(shape[each], steps[each]) for each in group], 1) for group in groups]
-    extents = tuple(math.prod(shape[each] for each in group) for group in groups)
-    is_direct = all(len(each) == 1 for each in merged)
-    order = tuple(each for group in groups for each in group)
-    return order, extents, tuple(each[0][1] for each in merged) if is_direct else None
+    rows, count, columns = (math.prod(shape[each] for each in group) for group in groups)
+    strides, orders = [], []
+    for layout in layouts:
+        steps = layout[2] or shapes.contiguous_strides(shape)
+        merged = [shapes.merged([(shape[i], steps[i]) for i in group], 1) for group in groups]
+        is_direct = all(len(each) == 1 for each in merged)
+        strides.append(
+            tuple(x[0][1] for x in merged) if is_direct else (count * columns, columns, 1)
+        )
+        orders.append(None if is_direct else tuple(each for group in groups for each in group))
+    operands = tuple((each[0], own[1] == 1) for each, own in zip(layouts, strides, strict=True))
+    is_wide = any(each[-1] for each in layouts) or rows * (count or 1) * columns >= view.NARROW
+    return Rows(rows, count, columns, operands, strides, is_wide, orders)
 
 
 def operand_macros(operands: Sequence[Operand], is_wide: bool, lanes: int) -> dict[str, object]:

@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from focl.api.kernel import Kernel
-from focl.api.operations import elementwise, reductions, rows, templates
-from focl.api.operations.templates import NARROW, Text
+from focl.api.operations import elementwise, reductions, rows, templates, view
+from focl.api.operations.templates import Text
 from focl.api.operations.view import View
 from focl.compiler.defines import type_name
 from focl.errors import ArgumentError
@@ -54,14 +54,15 @@ def _with_last(array: View, axis: Any) -> Shape:
 def _sorted(array: V, *, wants_order: bool) -> V:
     """Along the last axis: the elements as unsigned integers, or the places that they come from."""
     device, shape, dtype, size = array.device, array._shape, array._dtype, array.size
-    count, is_wide = shape[-1], size >= NARROW
+    count, is_wide = shape[-1], size >= view.NARROW
     bits, index = np.dtype(f"u{dtype.itemsize}"), np.dtype("int64" if is_wide else "int32")
     elements = array if not array._origin and array._access == "rw" else elementwise.copied(array)
     elements = elements._viewed(shape, None, 0, bits)
     lanes, each = _tile(device.target, max(dtype.itemsize, index.itemsize))
 
     def kernel(step: str) -> Kernel:
-        return templates.kernel_for(device, _text, step, dtype, is_wide, lanes, each)
+        cache: templates.KernelCache = device._operations
+        return cache.kernel(_text, step, dtype, is_wide, lanes, each)
 
     def outputs(is_last: bool) -> list[Any]:
         kinds = [(bits, not (is_last and wants_order)), (index, wants_order and not is_last)]
@@ -73,7 +74,7 @@ def _sorted(array: V, *, wants_order: bool) -> V:
         result: V = results[2 if wants_order else 0]
         return result
     share = -(-size // (4 * device.target.compute_units))
-    chunk = lanes * each if lanes > 1 else min(max(share, _SMALLEST_CHUNK_OF_ONE), NARROW // 2)
+    chunk = lanes * each if lanes > 1 else min(max(share, _SMALLEST_CHUNK_OF_ONE), view.NARROW // 2)
     parts, places = -(-count // chunk), None
     groups = size // count * parts
     for shift in range(0, 8 * dtype.itemsize, 8):

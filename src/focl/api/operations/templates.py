@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Hashable, Iterable
 from importlib import resources
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,9 +13,10 @@ from focl.errors import ArgumentError
 from focl.ndrange import Target
 from focl.runtime.memory.datatypes import DType
 
+Plan = TypeVar("Plan")
+
 HALF, SINGLE = np.dtype("float16"), np.dtype("float32")
-# Indices are 32 bits wide where they fit, with room for a loop to step past its end.
-NARROW = 1 << 30
+_PLANS_KEPT = 1024
 _MOST_LANES = 256
 _DOUBLES = "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n#endif"
 
@@ -29,22 +30,39 @@ class Text(NamedTuple):
     """It divides single-precision numbers, or takes their roots."""
 
 
-def kernel_for(device: Any, write: Callable[..., Text], *choices: Hashable) -> Kernel:
-    """The kernel of `write(*choices)`, which is built once for each device."""
-    try:
-        kernel: Kernel = device.operations[write, choices]
-    except KeyError:
-        text = write(*choices)
+class KernelCache:
+    """The kernels that one device's arrays have needed, and the latest plans that use them."""
+
+    def __init__(self, device: Any) -> None:
+        self.target: Target = device.target
+        self.kernels: dict[Hashable, Kernel] = {}
+        self._device = device
+        self._plans: dict[Hashable, Any] = {}
+
+    def plan(self, make: Callable[..., Plan], *choices: Hashable) -> Plan:
+        """`make(self, *choices)`, which a loop then need not work out again."""
+        plan: Plan | None = self._plans.get(key := (make, choices))
+        if plan is None:
+            if len(self._plans) >= _PLANS_KEPT:
+                self._plans.clear()
+            plan = self._plans[key] = make(self, *choices)
+        return plan
+
+    def kernel(self, write: Callable[..., Text], *choices: Hashable) -> Kernel:
+        """The kernel of `write(*choices)`."""
+        if (kernel := self.kernels.get(key := (write, choices))) is None:
+            kernel = self.kernels[key] = self._build(write(*choices))
+        return kernel
+
+    def _build(self, text: Text) -> Kernel:
         macros = {"NAME": text.name, **text.macros}
         lines = [_DOUBLES, *(f"#define {name} {value}" for name, value in macros.items())]
         # Kernels share a batch only if their options are the same, so most get none.
-        is_exact = text.rounds_exactly and device.info.exact_division
-        program = device.compile(
-            "\n".join([*lines, *map(_template, text.templates)]),
-            options=["-cl-fp32-correctly-rounded-divide-sqrt"] * is_exact,
-        )
-        kernel = device.operations[write, choices] = program[text.name]
-    return kernel
+        is_exact = text.rounds_exactly and self._device.info.exact_division
+        options = ["-cl-fp32-correctly-rounded-divide-sqrt"] * is_exact
+        source = "\n".join([*lines, *map(_template, text.templates)])
+        kernel: Kernel = self._device.compile(source, options=options)[text.name]
+        return kernel
 
 
 @functools.cache

@@ -12,9 +12,15 @@ from focl.runtime.memory.shapes import Shape
 from focl.runtime.memory.view import UNNAMED, KernelAccess, TypedRegion
 from focl.runtime.queues.command_queue import CommandQueue
 
+# Indices are 32 bits wide where they fit, with room for a loop to step past its end.
+NARROW = 1 << 30
+
+Layout = tuple[DType, Shape, Shape | None, bool]
+"""All that a plan depends on: the dtype, shape and strides, and whether indices must be wide."""
+
 
 class View(TypedRegion):
-    """Its `region` spans its elements, with whatever lies between them."""
+    """If it is not contiguous, its `region` is that of the whole array."""
 
     __slots__ = ("_context", "_origin", "_owner", "device")
 
@@ -71,20 +77,45 @@ class View(TypedRegion):
         dtype = self._dtype if dtype is None else dtype
         whole, start = self._origin or (self.region, 0)
         self._live()
-        start, size = start + skip, dtype.itemsize
-        if strides is None or shapes.is_contiguous(shape, strides):
-            strides, before, length = None, 0, math.prod(shape)
+        if strides and not shapes.is_contiguous(shape, strides):
+            region, start = whole, start + skip
         else:
-            before, length = shapes.span(shape, strides)
-        region = whole.part(start - before * size if length else 0, length * size)
+            nbytes = math.prod(shape) * dtype.itemsize
+            start = start + skip if nbytes else 0
+            region, strides = whole.part(start, nbytes), None
         view = type(self)(self.device, region, shape, dtype, self._name, self._access)
         if strides or region is not whole:
             view._strides, view._origin = strides, (whole, start)
         return view
 
     def _transposed(self, axes: Shape) -> Self:
-        shape, steps = (tuple(own[each] for each in axes) for own in (self._shape, self._steps))
-        return self._viewed(shape, steps)
+        shape, steps = self._shape.__getitem__, self._steps.__getitem__
+        return self._viewed(tuple(map(shape, axes)), tuple(map(steps, axes)))
+
+    @property
+    def _layout(self) -> "Layout":
+        whole = self._origin[0] if self._origin else self.region
+        return (
+            self._dtype,
+            self._shape,
+            self._strides,
+            whole.nbytes >= NARROW * self._dtype.itemsize,
+        )
+
+    @property
+    def _first_byte(self) -> int:
+        whole, start = self._origin or (self.region, 0)
+        return whole.start + start
+
+    def _overlaps(self, other: "View") -> bool:
+        if not self.region.overlaps(other.region):
+            return False
+        (start, stop), (other_start, other_stop) = self._span(), other._span()
+        return start < other_stop and other_start < stop
+
+    def _span(self) -> tuple[int, int]:
+        (low, high), size = shapes.span(self._shape, self._steps), self._dtype.itemsize
+        return self._first_byte + low * size, self._first_byte + (high + 1) * size
 
     def _pointer(self) -> tuple[TypedRegion, int]:
         """What to pass to a kernel, and the index of the first element in that.

@@ -53,19 +53,16 @@ def contiguous_strides(shape: Shape) -> Shape:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+@functools.lru_cache(256)
 def is_contiguous(shape: Shape, strides: Shape) -> bool:
-    expected = 1
-    for extent, stride in zip(shape[::-1], strides[::-1], strict=True):
-        if extent != 1 and stride != expected:
-            return 0 in shape
-        expected *= extent
-    return True
+    usual = zip(shape, strides, contiguous_strides(shape), strict=True)
+    return 0 in shape or all(extent == 1 or own == other for extent, own, other in usual)
 
 
 def span(shape: Shape, strides: Shape) -> tuple[int, int]:
-    """How far the lowest element lies before the first, and the length from there to the last."""
+    """The lowest and the highest element, counted from the first."""
     reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
-    return -sum(each for each in reaches if each < 0), sum(map(abs, reaches)) + 1
+    return sum(each for each in reaches if each < 0), sum(each for each in reaches if each > 0)
 
 
 def can_broadcast(shape: Shape, goal: Shape) -> bool:
@@ -109,16 +106,20 @@ def select(shape: Shape, strides: Shape | None, index: Any) -> tuple[int, Shape,
             pass
     elif strides is None and type(index) is int and shape and 0 <= index < shape[0]:
         return index * math.prod(shape[1:]), shape[1:], None
-    axes = zip(shape, strides or contiguous_strides(shape), strict=True)
-    first, extents, steps = 0, [], []
+    strides, first, axis = strides or contiguous_strides(shape), 0, 0
+    extents, steps = [], []
     for key in _one_key_per_axis(index, len(shape)):
-        extent, stride = (1, 0) if key is None else next(axes)
-        chosen = range(1) if key is None else _choose(key, extent, shape)
+        if key is None:
+            extents.append(1)
+            steps.append(0)
+            continue
+        chosen, stride = _choose(key, shape[axis], shape), strides[axis]
         if isinstance(chosen, range):
-            extents.append(len(chosen))
-            steps.append(chosen.step * stride * (len(chosen) > 1))
+            extents.append(extent := len(chosen))
+            steps.append(chosen.step * stride if extent > 1 else 0)
             chosen = chosen.start
         first += chosen * stride
+        axis += 1
     return first, tuple(extents), tuple(steps)
 
 
@@ -139,9 +140,13 @@ def _choose(key: Any, extent: int, shape: Shape) -> int | range:
 
 def _one_key_per_axis(index: Any, rank: int) -> list[Any]:
     keys = list(index) if isinstance(index, tuple) else [index]
-    gap = next((place for place, key in enumerate(keys) if key is ...), len(keys))
-    del keys[gap : gap + 1]
-    if (count := sum(key is not None for key in keys)) > rank:
+    count, gap = 0, None
+    for place, key in enumerate(keys):
+        if key is ... and gap is None:
+            gap = slice(place, place + 1)
+        else:
+            count += key is not None
+    if count > rank:
         raise OutOfRangeError(f"Got {count} indices for an array of {rank} dimensions.")
-    keys[gap:gap] = [slice(None)] * (rank - count)
+    keys[gap or slice(len(keys), None)] = [slice(None)] * (rank - count)
     return keys
