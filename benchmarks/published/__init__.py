@@ -4,9 +4,9 @@ The kernels of 24 programs from PolyBench/GPU, Rodinia, Parboil and SHOC run unc
 and through careful PyOpenCL with the suite's own work-groups. They are read from the folder that
 FOCL_BENCHMARK_SUITES names. The inputs are synthetic. A pass is a program's launches and one wait,
 and the arrays that it changes are restored outside the clock. focl starts with an empty cache and
-repeats the pass for four seconds. Then the two take turns, which gives the tuned speed-up, and
-their results must have the same bits. Nothing calls `tune`. With tuning off, focl is given the
-suite's work-groups too.
+repeats the pass for four seconds, and on a CPU for ten more. Then the two take turns, which gives
+the tuned speed-up, and their results must have the same bits. Nothing calls `tune`. With tuning
+off, focl is given the suite's work-groups too.
 """
 
 import os
@@ -31,6 +31,7 @@ from benchmarks.published.catalogue import PROGRAMS
 from benchmarks.published.sides import WithFocl, WithPyOpenCL
 
 _FOLDER = "FOCL_BENCHMARK_SUITES"
+_LONGER_ON_A_CPU = 10
 _FIRST_SECONDS, _FIRST_PASSES = "first four seconds", "first five passes"
 
 
@@ -68,6 +69,8 @@ def _row(dev, name, path):
     passes, deadline = [ours.timed_pass()], time.perf_counter() + 4
     while len(passes) < 5 or time.perf_counter() < deadline:
         passes.append(ours.timed_pass())
+    while dev.type == "cpu" and time.perf_counter() < deadline + _LONGER_ON_A_CPU:
+        ours.timed_pass()
     tuned = pairs_of(ours.timed_pass, theirs.timed_pass, seconds=0.3)
     if any(_differ(ours.result(number), each) for number, each in results.items()):
         raise AssertionError(f"{name} has other results with focl")

@@ -39,7 +39,7 @@ def _own_code() -> str:
 
     def stamps(folder: str) -> Iterator[tuple[str, int, int]]:
         for entry in os.scandir(folder):
-            if entry.name.endswith((".py", ".cl")):
+            if entry.name.endswith((".py", ".cl", ".h")):
                 yield entry.path, entry.stat().st_size, entry.stat().st_mtime_ns
             elif entry.is_dir() and entry.name != "__pycache__":
                 yield from stamps(entry.path)
@@ -99,6 +99,10 @@ class DiskCache:
         except OSError as error:
             raise Error(f"Cannot clear {self.folder}: {error.strerror}.") from error
         return len(files)
+
+
+def peaks_in(cache_dir: Path) -> DiskCache:
+    return DiskCache(cache_dir / "peaks", ".json", 100)
 
 
 def proven_kernels_in(cache_dir: Path) -> DiskCache:

@@ -11,6 +11,10 @@ def format_bytes(nbytes: float) -> str:
     return _scaled(nbytes, {"GiB": GiB, "MiB": MiB, "KiB": KiB, "B": 1})
 
 
+def format_count(count: float) -> str:
+    return _scaled(count, {"T": 1e12, "G": 1e9, "M": 1e6, "k": 1e3, "": 1}).rstrip()
+
+
 def _scaled(value: float, units: dict[str, float]) -> str:
     unit = next((unit for unit, size in units.items() if abs(value) >= size), list(units)[-1])
     number = value / units[unit]

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from focl.profiling.capture import Process
@@ -41,6 +43,18 @@ class SimulatedDevice:
 @pytest.fixture(scope="session")
 def simulated():
     return SimulatedDevice
+
+
+@pytest.fixture
+def browser_page():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium, args=quiet)
+        yield browser.new_context(offline=True).new_page()
+        browser.close()
 
 
 @pytest.fixture

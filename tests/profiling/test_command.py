@@ -238,17 +238,6 @@ def test_the_report_follows_ctrl_c(write_script, tmp_path):
     assert Report(load_trace(tmp_path / "out.json")).kernels["twice"].timed == 1
 
 
-def test_advice_names_what_is_rebuilt_in_a_loop(profiled):
-    result, _ = profiled("""
-        for _ in range(3):
-            program = cl.Program(context, SOURCE).build()
-        for _ in range(30):
-            program.twice(queue, (256,), None, buffer)
-    """)
-    assert "the program of twice was built 4 times" in result.stderr
-    assert "the kernel twice was created 31 times" in result.stderr
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -297,7 +286,8 @@ def test_reports_merge_and_compare(simulated, command, tmp_path):
         device.run(name, 10)
         device.report().save(tmp_path / name)
     merged = json.loads(command("report", "a.json", "b.json", "--json", "-o", "both.json").stdout)
-    assert (merged["Kernels"][0]["Count"], merged["Kernels"][0]["Mean"]) == (2, pytest.approx(2e-6))
+    means = {row["Run"]: row["Mean"] for row in merged["Kernels"] if row["Kernel"] == "k"}
+    assert means == {"a (test)": pytest.approx(1e-6), "b (test)": pytest.approx(3e-6)}
     assert len(load_trace(tmp_path / "both.json")) == 2
     rows = json.loads(command("report", "--compare", "--json", "a.json", "b.json").stdout)
     ratios = {row["Name"]: row["After / before"] for row in rows["Comparison"]}

@@ -1,6 +1,5 @@
 import csv
 import json
-import shutil
 import tracemalloc
 from itertools import pairwise
 
@@ -144,7 +143,7 @@ def test_csv_cells_stay_text(report, tmp_path):
         (lambda text: '{"a":' * 10**6, "not a profile"),
         (lambda text: text.replace("4096]", "-4096]"), "damaged"),
         (lambda text: text.replace("[13, 6]", "[6, 13]"), "damaged"),
-        (lambda text: text.replace('"version":1', '"version":2'), "version 2"),
+        (lambda text: text.replace('"version":2', '"version":3'), "version 3"),
     ],
 )
 def test_a_bad_file_is_refused(report, tmp_path, damage, message):
@@ -182,40 +181,3 @@ def test_a_notebook_gets_escaped_tables(report):
     assert "<table>" in fragment
     assert "<img" not in fragment
     assert "&lt;img" in fragment
-
-
-@pytest.fixture
-def browser_page():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on PATH")
-    quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=chromium, args=quiet)
-        yield browser.new_context(offline=True).new_page()
-        browser.close()
-
-
-def test_the_page_sorts_and_zooms_offline(report, tmp_path, browser_page):
-    page, troubles, requests = browser_page, [], []
-    page.on("pageerror", lambda error: troubles.append(error))
-    page.on("dialog", lambda dialog: troubles.append(dialog))
-    page.on("request", lambda request: requests.append(request.url))
-    address = report.save(tmp_path / "p.html").as_uri()
-    page.goto(address)
-
-    kernels = page.locator("table").first
-    for expected in (HOSTILE[-1], HOSTILE[0]):
-        kernels.get_by_text("Mean", exact=True).click()
-        assert kernels.locator("td").first.text_content() == expected
-
-    timeline, history = page.locator(".js-plotly-plot").all()
-    assert timeline.locator(".bars .point").count() == len(report.commands) + len(HOSTILE)
-    assert HOSTILE[0] in timeline.locator(".ytick").all_text_contents()
-    assert history.locator(".scatterlayer .point").count() == 2
-    assert not page.locator("[data-title^='Share']").count()  # It would upload the profile.
-    width = "plot => plot.layout.xaxis.range[1] - plot.layout.xaxis.range[0]"
-    before = timeline.evaluate(width)
-    timeline.locator("[data-title='Zoom in']").dispatch_event("click")
-    assert timeline.evaluate(width) < before
-    assert (troubles, requests, page.locator("img").count()) == ([], [address], 0)

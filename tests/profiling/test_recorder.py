@@ -71,7 +71,7 @@ def test_totals_cover_what_the_timeline_dropped(simulated):
     assert report.processes[0].captures[0].busy == pytest.approx(0.02)
     assert len(report.commands) == 100
     assert report.commands[-1].called == device.now - 1500
-    assert "dropped from the timeline, but not from the tables: 19,900" in str(report)
+    assert "but are no longer kept singly: 19,900" in str(report)
 
 
 def test_rows_are_bounded_and_counts_stay_exact(simulated):

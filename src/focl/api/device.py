@@ -7,6 +7,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from time import perf_counter
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
 import numpy as np
@@ -128,7 +129,13 @@ class Device:
     def _build(self, options: BuildOptions, config: Config) -> CompiledProgram:
         if config.debug:
             self._observe(config)
-        return CompiledProgram.from_source(self.context, options, config)
+        started, compiled = (
+            perf_counter(),
+            CompiledProgram.from_source(self.context, options, config),
+        )
+        for witness in self.context.timings.witnesses:
+            witness.built(compiled.key, [*compiled.known.signatures], perf_counter() - started)
+        return compiled
 
     def load(self, path: StrPath, *, signatures: StrPath | None = None) -> Program:
         """Load what `prog.save` wrote, or a driver's own binary.

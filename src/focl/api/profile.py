@@ -2,18 +2,27 @@
 
 import sys
 import threading
+import weakref
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
 from time import perf_counter, perf_counter_ns
 from typing import Any, Protocol, Self, TypedDict
 
 from focl.api import mpi
+from focl.api.foreign_commands import Destination, ForeignCommands
+from focl.config.settings import settings
+from focl.driver.context import Context
+from focl.driver.discovery import DeviceInfo
+from focl.driver.hooks import watching
 from focl.errors import ArgumentError
 from focl.files import StrPath, checked_destination
 from focl.profiling.capture import Capture, HostTotals, Process, Span, told_apart
+from focl.profiling.habits import Habit, Habits
+from focl.profiling.limits import with_work
 from focl.profiling.recorder import Recorder
 from focl.profiling.records import Tuning
 from focl.profiling.report import SUFFIXES, Report
@@ -21,6 +30,7 @@ from focl.profiling.stats import NANOSECOND
 from focl.runtime.context import DeviceContext
 from focl.runtime.memory.pool import Memory
 from focl.runtime.memory.view import UNNAMED, TypedRegion
+from focl.runtime.peaks import peaks_of
 
 TIMELINE = 100_000
 
@@ -60,7 +70,9 @@ class Profile(Report):
         timeline: int = TIMELINE,
     ) -> None:
         self._options = (_names(only), _fraction(sample), _length(timeline))
+        self._habits = Habits()
         self._recorders = {device: self._new_recorder() for device in _devices(devices)}
+        self._foreign = ForeignCommands(_weakly(self._destination_of), self._habits)
         self._name = Path(sys.argv[0]).name or "python"
         self._clock_offset = mpi.wall_clock_offset()
         self._lock = threading.RLock()
@@ -89,11 +101,14 @@ class Profile(Report):
                 self._elapsed, self._resumed = self._seconds(), None
                 for device, recorder in self._recorders.items():
                     device.timings.remove(recorder)
+                watching.forget(self._foreign)
+                self._habits.stop_sampling()
 
     def resume(self) -> None:
         with self._lock:
             if self._resumed is None:
-                self._resumed = perf_counter()
+                self._resumed, self._habits.active_at = perf_counter(), perf_counter_ns()
+                self._habits.start_sampling()
                 for device in self._recorders:
                     self._attach(device)
 
@@ -117,19 +132,30 @@ class Profile(Report):
     @property
     def processes(self) -> Sequence[Process]:
         """What has been recorded so far. It does not wait for unfinished commands."""
+        return [self._process(measures=False)]
+
+    def _judged(self) -> Sequence[Process]:
+        return [self._process(measures=self._resumed is None and mpi.rank() is None)]
+
+    def _process(self, *, measures: bool) -> Process:
+        """If it `measures`, that is a device's peaks, the first time that they are needed."""
+        self._foreign.collect()
         with self._lock:
-            captures = list(told_apart(map(self._capture, self._recorders)))
+            captures = list(told_apart(self._captures(measures)))
             spans, totals = list(self._spans), list(self._span_totals.rows.values())
             tuned = self._tunings()
         name = self._name if mpi.rank() is None else f"rank {mpi.rank()}"
-        return [Process(name, self._clock_offset, captures, spans, totals, tunings=tuned)]
+        habits = self._habits.totals()
+        builds, retrievals = (habits.pop(each, []) for each in (Habit.BUILD, Habit.RETRIEVAL))
+        records = captures, spans, totals, builds, retrievals, tuned, habits
+        return Process(name, self._clock_offset, *records)
 
-    def save(self, path: StrPath) -> Path:
+    def save(self, path: StrPath, *, by_size: bool = False) -> Path:
         """As `Report.save`. Under MPI, rank 2 saves "run.json" as "run.rank2.json"."""
         path = checked_destination(path, SUFFIXES)
         if mpi.rank() is not None:
             path = path.with_stem(f"{path.stem}.rank{mpi.rank()}")
-        return super().save(path)
+        return super().save(path, by_size=by_size)
 
     def _sync(self) -> None:
         for device in list(self._recorders):
@@ -138,17 +164,42 @@ class Profile(Report):
                 device.sync()
 
     def _new_recorder(self) -> Recorder:
-        return Recorder(*self._options)
+        return Recorder(*self._options, self._habits)
 
     def _attach(self, device: DeviceContext) -> None:
         with device.lock:
-            device.timings.add(self._recorders[device])
-            self._recorders[device].memory(Memory(device.pool).in_use)
+            recorder = self._recorders[device]
+            recorder.shared = partial(watching.listen, self._foreign)
+            device.timings.add(recorder, is_witness=True)
+            recorder.memory(Memory(device.pool).in_use)
+            if any(each.shared for each in device.queues.all()):
+                recorder.shared()
 
-    def _capture(self, device: DeviceContext) -> Capture:
-        with device.lock:
+    def _destination_of(self, lane: watching.Lane) -> Destination | None:
+        for device, recorder in list(self._recorders.items()):
+            if (device.driver.cl.int_ptr, device.info.cl) == (lane.context, lane.device):
+                return Destination(recorder, device.lock)
+        return None
+
+    def _captures(self, measures: bool) -> Iterator[Capture]:
+        for device, recorder in self._recorders.items():
             device.timings.collect()
-            return self._recorders[device].capture(device.info.name, self._seconds())
+            context = (
+                (lambda driver=device.driver: driver) if measures and not device.gated else None
+            )
+            yield self._capture(Destination(recorder, device.lock), device.info, context)
+
+    def _capture(
+        self, source: Destination, info: DeviceInfo, context: Callable[[], Context] | None
+    ) -> Capture:
+        with source.lock:
+            capture = source.recorder.capture(info.name, self._seconds())
+            inputs = source.recorder.inputs()
+        rows = [*map(with_work, capture.rows, inputs)]
+        is_idle = not any(row.unfinished for row in rows)
+        has_kernels = any(row.work for row in rows)
+        peaks = peaks_of(info, settings().cache_dir, context if is_idle and has_kernels else None)
+        return capture._replace(rows=rows, peaks=peaks)
 
     def _tunings(self) -> list[Tuning]:
         if self._resumed is None:
@@ -162,6 +213,11 @@ class Profile(Report):
 
     def _seconds(self) -> float:
         return self._elapsed + (0 if self._resumed is None else perf_counter() - self._resumed)
+
+
+def _weakly(method: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    reference = weakref.WeakMethod(method)
+    return lambda argument: (bound := reference()) and bound(argument)
 
 
 def _devices(devices: object) -> list[DeviceContext]:

@@ -3,17 +3,22 @@
 import atexit
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Protocol, Unpack
+from typing import Unpack
 
+from focl import call_sites
+from focl.api.foreign_commands import Destination, own_context
 from focl.api.profile import Options, Profile
 from focl.config.settings import settings
+from focl.driver import discovery
+from focl.driver.context import RawDevice
+from focl.driver.hooks import watching
 from focl.errors import Error
 from focl.files import checked_destination
-from focl.profiling.capture import Capture, HostWork, Process
-from focl.profiling.recorder import Recorder
+from focl.profiling.capture import Capture, Process
 from focl.profiling.report import SUFFIXES, Report
 from focl.runtime import lifecycle
 from focl.runtime.context import DeviceContext
@@ -27,24 +32,16 @@ PATIENCE_AFTER_INTERRUPT = 1.0
 Render = Callable[[Report], str]
 
 
-class ForeignSource(Protocol):
-    """Records the commands that bypass focl."""
-
-    def wait(self, seconds: float) -> None: ...
-
-    def results(self, elapsed: float) -> tuple[list[Capture], list[HostWork], list[HostWork]]: ...
-
-
 _running: "WholeProgram | None" = None
 _starting = threading.RLock()
 
 
 def start(
-    outputs: Sequence[Path], render: Render = str, **options: Unpack[Options]
+    outputs: Sequence[Path], render: Render = str, by_size: bool = False, **options: Unpack[Options]
 ) -> "WholeProgram":
     global _running
     with _starting:
-        _running = _running or WholeProgram(outputs, render, **options)
+        _running = _running or WholeProgram(outputs, render, by_size, **options)
         return _running
 
 
@@ -55,12 +52,16 @@ def watch(device: DeviceContext) -> None:
 
 
 class WholeProgram(Profile):
-    def __init__(self, outputs: Sequence[Path], render: Render, **options: Unpack[Options]) -> None:
+    def __init__(
+        self, outputs: Sequence[Path], render: Render, by_size: bool, **options: Unpack[Options]
+    ) -> None:
         super().__init__([], **options)
         # Absolute, because the program may change its folder.
         self._outputs = [checked_destination(path, SUFFIXES).absolute() for path in outputs]
         self._render = render
-        self._foreign: ForeignSource | None = None
+        self._by_size = by_size
+        self._others: dict[RawDevice, Destination] | None = None
+        self.is_accelerated = False
         self._owner = os.getpid()
         self.resume()
         atexit.register(self._report)
@@ -71,17 +72,31 @@ class WholeProgram(Profile):
                 self._recorders[device] = self._new_recorder()
                 self._attach(device)
 
-    def include(self, source: Callable[[Callable[[], Recorder]], ForeignSource]) -> None:
-        self._foreign = source(self._new_recorder)
+    def include_pyopencl(self) -> None:
+        """Also record what the program does in contexts of its own."""
+        self._others = {}
+        call_sites.watch_files()
+        watching.watch_everything()
+        watching.listen(self._foreign)
 
-    @property
-    def processes(self) -> Sequence[Process]:
-        (process,) = super().processes
-        if self._foreign is None:
-            return [process]
-        foreign, builds, retrievals = self._foreign.results(self._seconds())
-        captures = [*process.captures, *foreign]
-        return [process._replace(captures=captures, builds=builds, retrievals=retrievals)]
+    def _destination_of(self, lane: watching.Lane) -> Destination | None:
+        if (own := super()._destination_of(lane)) or self._others is None:
+            return own
+        if lane.device not in self._others:
+            self._others.setdefault(
+                lane.device, Destination(self._new_recorder(), threading.RLock())
+            )
+        return self._others[lane.device]
+
+    def _captures(self, measures: bool) -> Iterator[Capture]:
+        yield from super()._captures(measures)
+        for device, source in list((self._others or {}).items()):
+            context = partial(own_context, device) if measures else None
+            capture = self._capture(source, discovery.describe(device), context)
+            yield capture._replace(device=f"{capture.device} (PyOpenCL)")
+
+    def _process(self, *, measures: bool) -> Process:
+        return super()._process(measures=measures)._replace(is_accelerated=self.is_accelerated)
 
     def _report(self) -> None:
         if os.getpid() != self._owner:  # A forked child inherits exit handlers.
@@ -89,14 +104,13 @@ class WholeProgram(Profile):
         interrupted = lifecycle.was_interrupted()
         patience = PATIENCE_AFTER_INTERRUPT if interrupted else PATIENCE
         with suppress(Error, KeyboardInterrupt):
-            if self._foreign:
-                self._foreign.wait(patience)
+            self._foreign.wait(patience)
             self._drain(deadline_after(patience))
         self.pause()
         tell(f"\n{self._render(self)}")
         for path in self._outputs:
             try:
-                self.save(path)
+                self.save(path, by_size=self._by_size)
             except Error as error:
                 lifecycle.fail_at_exit(str(error))
         if interrupted:

@@ -1,5 +1,6 @@
 """Everything that `focl bench` finds out about a device, and how it is shown."""
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -13,7 +14,7 @@ from focl.bench.results import Results, environment
 from focl.driver.bare import BareQueue, Code, EmptyKernel
 from focl.errors import ArgumentError
 from focl.files import StrPath
-from focl.profiling.page import Figure, save_page
+from focl.profiling.page import Figure, Plot, Section, colours, save_page
 from focl.profiling.tables import Format, Table
 from focl.units import format_bytes, format_seconds
 
@@ -22,6 +23,25 @@ CLOCKS = "Clocks"
 BANDWIDTH = "Bandwidth"
 ARITHMETIC = "Peak arithmetic"
 
+_TERMS = {
+    LATENCY: [
+        ("one by one, in bulk", "Each launch is waited for, or only every hundredth."),
+        ("event", "The driver is asked for an object that stands for the launch."),
+        ("profiling", "The queue is able to give timestamps."),
+        ("round trip", "The host's time for an empty kernel, with its share of a wait."),
+        ("queued, submit, start, end", "The driver's timestamps: when it was given the launch, "
+         "when it passed that to the device, and when the kernel began and ended."),
+        ("p90, p99", "Nine in ten samples were quicker than this, or 99 in 100."),
+    ],
+    BANDWIDTH: [
+        ("up, down", "From the host to the device, and back."),
+        ("plain", "The driver's own copy of ordinary host memory."),
+        ("staged", "focl's copy of ordinary memory, through pinned chunks where that pays."),
+        ("pinned", "A copy of page-locked host memory, which the device can reach directly."),
+        ("on device", "From one array to another. Its bytes count once."),
+    ],
+    ARITHMETIC: [("wide", "The lanes of each vector. A multiply-add counts as two operations.")],
+}  # fmt: skip
 _PERCENTILES = {"Min": 0, "Median": 50, "p90": 90, "p99": 99, "Max": 100}
 _RATE = "{:,.2f}".format
 
@@ -76,8 +96,18 @@ class Survey:
         Results.taken_here(seconds, [self.device.info]).save(path)
 
     def save_page(self, path: StrPath) -> None:
-        figures = [_latency_plot(self.sections[LATENCY]), _bandwidth_plot(self.sections[BANDWIDTH])]
-        save_page(path, f"focl bench: {self.device.name}", self.tables(), figures, self.notes())
+        plots = {LATENCY: _latency_plot, BANDWIDTH: _bandwidth_plot}
+        sections = [
+            Section(
+                table.title,
+                plots=[plots[title](measured)] if title in plots else (),
+                tables=[table],
+                terms=_TERMS.get(title, ()),
+            )
+            for (title, measured), table in zip(self.sections.items(), self.tables(), strict=True)
+        ]
+        sections.append(Section("Machine", self.notes()))
+        save_page(path, f"focl bench: {self.device.name}", sections)
 
 
 def _time_table(title: str, section: list[Measurement]) -> Table:
@@ -108,28 +138,37 @@ def _arithmetic_table(title: str, section: list[Measurement]) -> Table:
     return Table(title, columns, [[each.name, each.rate] for each in section])
 
 
-def _latency_plot(section: list[Measurement]) -> Figure:
+def _latency_plot(section: list[Measurement]) -> Plot:
     shares = np.linspace(0, 100, 401)
     curves = [
         {"name": name, "x": np.percentile(seconds * 1e6, shares).tolist(), "y": shares.tolist()}
         for name, seconds, _ in section
     ]
-    return _plot(LATENCY, curves, "µs", "% of launches that were quicker", y_scale="linear")
+    return _plot(
+        "How the times are spread.",
+        curves,
+        "µs",
+        "% of launches that were quicker",
+        y_scale="linear",
+    )
 
 
-def _bandwidth_plot(section: list[Measurement]) -> Figure:
+def _bandwidth_plot(section: list[Measurement]) -> Plot:
     sizes, *rates = map(list, zip(*_bandwidth_table(BANDWIDTH, section).rows, strict=True))
     curves = [
         {"name": route, "x": sizes, "y": rate}
         for route, rate in zip(throughput.ROUTES, rates, strict=True)
     ]
-    return _plot(BANDWIDTH, curves, "bytes", "GB/s", y_scale="log")
+    return _plot(
+        "The rate of each route, by the size of the copy.", curves, "bytes", "GB/s", y_scale="log"
+    )
 
 
-def _plot(title: str, curves: list[Figure], x: str, y: str, *, y_scale: str) -> Figure:
+def _plot(caption: str, curves: list[Figure], x: str, y: str, *, y_scale: str) -> Plot:
     layout = {
-        "title": {"text": title},
+        "height": 380 + 20 * len(curves),
         "xaxis": {"title": {"text": x}, "type": "log"},
         "yaxis": {"title": {"text": y}, "type": y_scale},
     }
-    return {"data": [{"type": "scatter", **curve} for curve in curves], "layout": layout}
+    lines = ({"mode": "lines", "line": {"color": each}} for each in colours(len(curves)))
+    return Plot(caption, {"data": [*map(operator.or_, curves, lines)], "layout": layout})

@@ -9,6 +9,7 @@ import numpy as np
 from focl.api.device import Device
 from focl.bench.measurement import Measurement, Work, measure
 from focl.driver.bare import BareQueue
+from focl.runtime import peaks
 from focl.units import KiB, MiB, format_bytes
 
 ROUTES = (
@@ -22,21 +23,6 @@ ROUTES = (
 )
 _SIZES = (4 * KiB, 64 * KiB, MiB, 16 * MiB, 256 * MiB)
 
-# Eight chains that do not wait for each other keep the arithmetic units full.
-_CHAINS = """
-kernel void chains(int turns, SCALAR seed, global VECTOR *out) {
-    VECTOR addend = seed * get_local_id(0), x[8];
-    for (int k = 0; k < 8; k++) x[k] = out[get_global_id(0)] + (SCALAR)k;
-    #pragma unroll 8
-    for (int turn = 0; turn < turns; turn++) {
-        #pragma unroll
-        for (int k = 0; k < 8; k++) x[k] = x[k] * x[k] + addend;
-    }
-    out[get_global_id(0)] = x[0] + x[1] + x[2] + x[3] + x[4] + x[5] + x[6] + x[7];
-}"""
-_TURNS = 4096
-_OPERATIONS_PER_TURN = 16
-_GROUPS_PER_UNIT = 64
 _TYPES = {"float": "float32", "double": "float64", "uint": "uint32"}
 
 
@@ -93,18 +79,15 @@ def builds(dev: Device, *, budget: float) -> Iterator[Measurement]:
 
 def arithmetic(dev: Device, *, budget: float) -> Iterator[Measurement]:
     """Multiply-adds, which count as two operations, on vectors of the device's own width."""
-    device = dev.cl
-    group = min(device.max_work_group_size, 256 if dev.type == "gpu" else 8)
-    items = group * _GROUPS_PER_UNIT * device.max_compute_units
     for scalar, dtype in _TYPES.items():
-        width = getattr(device, f"native_vector_width_{scalar.removeprefix('u')}")
-        if not width:
-            continue
-        vector = scalar if width == 1 else f"{scalar}{width}"
-        chains = dev.compile(_CHAINS, defines={"SCALAR": scalar, "VECTOR": vector}).chains
-        launch = partial(chains[items], _TURNS, 0, dev.zeros(items * width, dtype), local=group)
-        operations = items * width * _TURNS * _OPERATIONS_PER_TURN
-        yield measure(f"{scalar}, {width} wide", launch, dev.sync, budget / len(_TYPES), operations)
+        if chains := peaks.Chains.of(dev.info, scalar):
+            kernel, out = (
+                dev.compile(chains.text).chains,
+                dev.zeros(chains.items * chains.width, dtype),
+            )
+            launch = partial(kernel[chains.items], peaks.TURNS, 0, out, local=chains.group)
+            name, share = f"{scalar}, {chains.width} wide", budget / len(_TYPES)
+            yield measure(name, launch, dev.sync, share, chains.operations)
 
 
 def _sizes(dev: Device) -> list[int]:

@@ -5,7 +5,8 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
-from focl.checking.failures import find_caller, launched_from
+from focl.call_sites import find_caller
+from focl.checking.failures import launched_from
 from focl.checking.guard_zones import GuardZones
 from focl.errors import KernelError, OutOfMemoryError, UnreadAxisError
 from focl.profiling.records import Command, Timing

@@ -1,9 +1,9 @@
 """A program's failure record, and the exception that it becomes at the next wait."""
 
-import sys
 import threading
-from types import CodeType, FrameType
+from types import CodeType
 
+from focl.call_sites import find_caller
 from focl.compiler import failure
 from focl.compiler.source import Source
 from focl.errors import KernelError
@@ -18,10 +18,6 @@ from focl.runtime.queues.scheduler import deadline_after
 # How long a failing kernel on another queue gets to finish its record. A user event may hold that
 # queue, so the wait has to end.
 _GRACE = 0.5
-_PLUMBING = (
-    "focl.runtime.", "focl.checking.", "focl.tuning.", "focl.api.", "focl.intercept.",
-    "focl.driver.", "pyopencl",
-)  # fmt: skip
 
 
 class Failures:
@@ -97,15 +93,3 @@ class Failures:
 
 def launched_from(kernel: str, file: str, line: int) -> str:
     return f"  {kernel} was launched from {file}:{line}"
-
-
-def find_caller() -> FrameType:
-    """The innermost frame that is neither focl's nor PyOpenCL's."""
-    frame = sys._getframe(2)
-    # The functions that PyOpenCL generates belong to no module.
-    while frame.f_back and (
-        frame.f_globals.get("__name__", "").startswith(_PLUMBING)
-        or "pyopencl invoker" in frame.f_code.co_filename
-    ):
-        frame = frame.f_back
-    return frame

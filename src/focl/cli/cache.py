@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from focl.cache import proven_kernels_in
+from focl.cache import peaks_in, proven_kernels_in
 from focl.cli.output import JsonOption, show
 from focl.config.settings import settings
 from focl.profiling.tables import Table
@@ -59,9 +59,10 @@ def import_winners(context: typer.Context, file: FileArgument, json: JsonOption 
 
 @app.command()
 def clear(context: typer.Context, json: JsonOption = False) -> None:
-    """Forget every result, and the programs that were compiled."""
+    """Forget every result, the programs that were compiled, and the devices' peaks."""
     program_cache.programs_in(settings().cache_dir).clear()
-    proven_kernels_in(settings().cache_dir).clear()
+    for cache in (proven_kernels_in, peaks_in):
+        cache(settings().cache_dir).clear()
     _tell("Results removed", _store().clear(), json or context.obj)
 
 

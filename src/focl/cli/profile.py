@@ -11,7 +11,6 @@ from focl.cli import as_python
 from focl.cli.output import JsonOption, output_option
 from focl.config.settings import configure
 from focl.intercept import activation
-from focl.intercept.profiling import ForeignCommands
 from focl.profiling.report import Report
 from focl.profiling.tables import as_json, as_text
 
@@ -46,10 +45,13 @@ def profile(
     def render(report: Report) -> str:
         return (as_json if json else as_text)(*report.contents(by_size=by_size))
 
-    whole = whole_program.start(output or (), render, only=only, sample=sample, timeline=timeline)
+    whole = whole_program.start(
+        output or (), render, by_size, only=only, sample=sample, timeline=timeline
+    )
     if comm:
         whole.align(comm)
-    whole.include(ForeignCommands)
+    whole.include_pyopencl()
+    whole.is_accelerated = accelerate
     configure(profile=True)
     if accelerate:
         activation.accelerate()

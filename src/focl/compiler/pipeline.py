@@ -1,6 +1,7 @@
 """From a parsed program to facts, and to the text of a rewritten kernel."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from focl.compiler.analysis.effects import examine
 from focl.compiler.batch_layout import BatchLayout
@@ -11,6 +12,9 @@ from focl.compiler.passes.base import Pass
 from focl.compiler.passes.global_ids import GlobalIds
 from focl.compiler.printer import print_kernel
 from focl.compiler.unit import Unit
+
+if TYPE_CHECKING:
+    from focl.compiler.analysis.work import Counts
 
 _TOO_DEEP = "nesting that is too deep"
 
@@ -49,6 +53,16 @@ def batch(
 
     try:
         return print_batch([_kernel(*each) for each in kernels], device_fence, on_cpu)
+    except RecursionError:
+        raise RefusalError(_TOO_DEEP) from None
+
+
+def count(unit: Unit, name: str, *launch: Any) -> "Counts":
+    """Takes what `work.count` does after the function. Raises `RefusalError`."""
+    from focl.compiler.analysis import work
+
+    try:
+        return work.count(unit.kernel(name).function, *launch)
     except RecursionError:
         raise RefusalError(_TOO_DEEP) from None
 

@@ -25,6 +25,7 @@ _VECTORCALL_OFFSET = object.__basicsize__ + 5 * ctypes.sizeof(ctypes.c_void_p)
 class Layer(IntEnum):
     """A call passes the higher layers first, whichever was installed first."""
 
+    NOTES = 0
     ACCELERATOR = 1
     PROFILER = 2
 
@@ -55,8 +56,8 @@ def blank(kind: type) -> Any:
     return base.__new__(kind)
 
 
-def install(layer: Layer, hooks: Mapping[str, Hook]) -> None:
-    """For the rest of this process. Builds of PyOpenCL for OpenCL 1.2 lack some of the names."""
+def install(layer: Layer, hooks: Mapping[str, Hook | None]) -> None:
+    """None takes a hook out again. Builds of PyOpenCL for OpenCL 1.2 lack some of the names."""
     replaced = {}
     for name, hook in hooks.items():
         try:
@@ -64,7 +65,7 @@ def install(layer: Layer, hooks: Mapping[str, Hook]) -> None:
         except AttributeError:
             continue
         replacement = _originals.setdefault(name, current)
-        _layers[name][layer] = hook
+        _layers[name][layer] = hook or (lambda inner: inner)
         for _, each in sorted(_layers[name].items()):
             replacement = each(replacement)
         if name.endswith(".__init__"):

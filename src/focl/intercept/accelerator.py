@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from focl import call_sites
 from focl.config.settings import settings
 from focl.driver import patching
 from focl.intercept.summary import tally
@@ -28,12 +29,10 @@ def install() -> None:
 
 
 def _tracing(build: Any) -> Any:
-    from focl.intercept import origins
-
-    origins.watch_files()
+    call_sites.watch_files()
 
     def traced(*arguments: Any, **named: Any) -> Any:
-        origins.note_callers()
+        call_sites.note_callers()
         return build(*arguments, **named)
 
     return traced

@@ -6,6 +6,7 @@ import threading
 import weakref
 from typing import TYPE_CHECKING
 
+from focl import call_sites
 from focl.compiler.interface import RefusalError
 from focl.config.settings import settings
 from focl.errors import CompileError, Error
@@ -90,7 +91,7 @@ class Analysis:
     @functools.cached_property
     def _checker(self) -> "Checker":
         from focl.checking.checks import Checker
-        from focl.intercept import origins
+        from focl.compiler import origins
 
-        self._compiled.source = origins.traced(self._compiled.source)
+        self._compiled.source = origins.traced(self._compiled.source, [*call_sites.files])
         return Checker(self._compiled)

@@ -1,16 +1,19 @@
 """What a profile holds, as plain records. Moments are nanoseconds and durations are seconds."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from focl.profiling.records import Tuning
+from focl.profiling.overview import Overview
+from focl.profiling.records import Peaks, Tuning
 from focl.profiling.stats import Stats, grouped
 from focl.profiling.timeline import Timeline
 
 # Once a profile has this many rows of a sort, new names share one.
 MAX_ROWS = 4096
 OTHERS = "(others)"
+_RANK = re.compile(r"rank \d+")
 
 
 class Capture(NamedTuple):
@@ -24,6 +27,8 @@ class Capture(NamedTuple):
     memory: Sequence[tuple[int, int]]
     timeline: Sequence[Timeline]
     dropped: int
+    overview: Overview | None = None
+    peaks: Peaks | None = None
 
 
 class Span(NamedTuple):
@@ -41,6 +46,8 @@ class HostWork(NamedTuple):
     name: str
     times: int
     total: float
+    site: str = ""
+    nbytes: int = 0
 
 
 class HostTotals:
@@ -67,6 +74,9 @@ class Process(NamedTuple):
     builds: Sequence[HostWork] = ()
     retrievals: Sequence[HostWork] = ()
     tunings: Sequence[Tuning] = ()
+    habits: Mapping[str, Sequence[HostWork]] = {}
+    """Other things that the host did again and again, by their kind. See `Habit`."""
+    is_accelerated: bool = False
 
 
 def told_apart(captures: Iterable[Capture]) -> Iterator[Capture]:
@@ -76,6 +86,27 @@ def told_apart(captures: Iterable[Capture]) -> Iterator[Capture]:
         name = capture.device
         yield capture._replace(device=f"#{seen[name]} {name}") if seen[name] else capture
         seen[name] += 1
+
+
+def runs_of(processes: Sequence[Process]) -> dict[str, list[Process]]:
+    """The ranks of an MPI job are one run, until a rank comes again. Others are one each."""
+    runs: list[list[Process]] = []
+    for process in processes:
+        names = [each.name for each in (*(runs[-1] if runs else ()), process)]
+        joins = len(set(names)) == len(names) > 1 and all(map(_RANK.fullmatch, names))
+        runs += [[*runs.pop(), process] if joins else [process]]
+    named: dict[str, list[Process]] = {}
+    for run in runs:
+        name = f"{len(run)} ranks" if run[1:] else run[0].name
+        named[f"{name} #{len(named) + 1}" if name in named else name] = run
+    return named
+
+
+def named_after(file: str, processes: list[Process]) -> list[Process]:
+    """A file's name tells runs of one script apart. A file with several has done that already."""
+    if len(processes) != 1 or _RANK.fullmatch(processes[0].name):
+        return processes
+    return [processes[0]._replace(name=f"{file} ({processes[0].name})")]
 
 
 def all_captures(processes: Sequence[Process]) -> list[Capture]:

@@ -2,26 +2,44 @@
 
 import math
 import random
+import threading
 from array import array
 from collections import Counter, deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from time import perf_counter_ns
 from typing import Any
 
 import numpy as np
 
+from focl import call_sites
+from focl.call_sites import Site
 from focl.profiling.capture import MAX_ROWS, OTHERS, Capture
+from focl.profiling.habits import SHORTEST_GAP, Habits, here
 from focl.profiling.intervals import Coverage
-from focl.profiling.records import EVERY, Command, Timing, Tuning
+from focl.profiling.overview import Bins
+from focl.profiling.records import EVERY, Command, Countable, Inputs, Timing, Tuning
 from focl.profiling.stats import NANOSECOND, Integers, Stats, measured, merged
-from focl.profiling.timeline import CALLED, END, START, Origin, Recent, Timeline, members, numbered
+from focl.profiling.timeline import (
+    CALLED,
+    END,
+    START,
+    Origin,
+    Recent,
+    Timeline,
+    members,
+    numbered,
+    on_host_clock,
+)
 
 # Past this limit, a kernel's new launch sizes share one row.
 MAX_SIZES_PER_KERNEL = 64
 
 # Each keeps its kernel alive, so that the history outlasts the program's own reference.
 MAX_TUNINGS = 256
+
+# Of one kernel and size. Later ones count as the mean of these.
+MAX_INPUTS = 4096
 
 MEMORY_POINTS = 20_000
 NEVER = 1 << 30
@@ -34,13 +52,26 @@ _BATCH = 4096 * _FIELDS
 
 
 class Recorder:
-    """An `Observer`. Its caller holds the device's lock around every method.
+    """An `Observer` and a `Witness`. Its caller holds the device's lock around every method.
 
     It times the fraction `sample` of launches, ignores kernels and arrays not named in `only`,
     and keeps the latest `timeline` commands.
     """
 
-    def __init__(self, only: Collection[str] | None, sample: float, timeline: int) -> None:
+    def __init__(
+        self,
+        only: Collection[str] | None,
+        sample: float,
+        timeline: int,
+        habits: Habits | None = None,
+    ) -> None:
+        self.habits = habits or Habits()
+        self.shared: Callable[[], None] = lambda: None
+        self.sees_all = only is None and sample == 1
+        self._pauses: deque[tuple[int, int, Site]] = deque(maxlen=_BATCH)
+        """When the host came back with a command, how long it had been away, and at which line."""
+        self._busy_until = 0
+        self._bins = Bins()
         self._only = only
         self._sample = sample
         self._random = random.Random()  # The program's own seeded numbers must not change.
@@ -64,9 +95,43 @@ class Recorder:
         tally = self._tally(command)
         tally.command = command
         tally.count += times
+        if not tally.site:
+            tally.site = call_sites.spelled(here())
+            call_sites.note_callers()
+        if command.kind != "kernel":
+            self._note_call()
         tally.nbytes += times * command.nbytes
         if self._sample < 1 and command.kind == "kernel":
             self._advance_sampling(tally, times)
+
+    def launched(self, command: Command, kernel: Countable, inputs: Inputs) -> None:
+        if self._only is None or command.name in self._only:
+            tally = self._tally(command)
+            if len(tally.inputs) < MAX_INPUTS or (kernel, inputs) in tally.inputs:
+                tally.inputs[kernel, inputs] += 1
+            self._note_call()
+
+    def transferred(self, command: Command, host: Any, blocks: bool, is_pinned: bool) -> None:
+        if self._only is None or command.name in self._only:
+            self._note_call()
+            self.habits.transferred(command, host, blocks, is_pinned)
+
+    def built(self, recipe: object, kernels: Sequence[str], seconds: float) -> None:
+        self.habits.built(recipe, kernels, seconds)
+
+    def woke(self) -> None:
+        self.habits.active_at = perf_counter_ns()
+
+    def _note_call(self) -> None:
+        habits, now = self.habits, perf_counter_ns()
+        away, habits.active_at = now - habits.active_at, now
+        if away > SHORTEST_GAP and self.sees_all:
+            habits.caller = threading.get_ident()
+            self._pauses.append((now, away, here()))
+
+    def inputs(self) -> list[dict[tuple[Countable, Inputs], int]]:
+        """For each row of a capture, the launches that were described, and how often each was."""
+        return [dict(tally.inputs) for tally in self._tallies.values() if tally.count]
 
     def record(self, timing: Timing) -> None:
         # A flat list gives the garbage collector nothing to walk, and slices into columns.
@@ -104,6 +169,7 @@ class Recorder:
             memory=list(self._memory),
             timeline=list(self._recent.parts),
             dropped=self._recent.dropped,
+            overview=self._bins.overview(),
         )
 
     def _advance_sampling(self, tally: "_Tally", times: int) -> None:
@@ -144,11 +210,39 @@ class Recorder:
         possible = (starts > 0) & (ends >= starts) & (durations <= longest)
         nbytes = np.array([origin.command.nbytes for origin in batch.origins])[batch.origin]
         tallies, tally_of = numbered(self._tally(origin.command) for origin in batch.origins)
-        for tally, indices in members(tally_of[batch.origin]):
-            good = indices[possible[indices]]
-            tallies[tally].add(durations[good], nbytes[good], len(indices) - len(good))
+        kept = batch.select(possible)
+        on_host = np.zeros_like(batch.times)
+        on_host[possible] = on_host_clock(kept).times
+        if possible.any():
+            self._bins.cover(int(on_host[possible, START].min()), int(on_host[:, END].max()))
+            self._find_gaps(on_host[possible])
+        for number, indices in members(tally_of[batch.origin]):
+            tally, good = tallies[number], indices[possible[indices]]
+            if good.size:
+                self._add_to_bins(tally, on_host[good])
+            tally.add(durations[good], nbytes[good], len(indices) - len(good))
         self._busy.add(starts[possible], ends[possible])
-        self._recent.add(batch.select(possible))
+        self._recent.add(kept)
+
+    def _add_to_bins(self, tally: "_Tally", times: Integers) -> None:
+        is_drawn = np.arange(len(times)) + tally.seen.timed >= ALWAYS_TIMED
+        weights = np.where(is_drawn & (tally.command.kind == "kernel"), round(1 / self._sample), 1)
+        self._bins.add(tally.command, times[:, START], times[:, END], weights, tally.ended)
+        tally.ended = int(times[-1, END])
+
+    def _find_gaps(self, times: Integers) -> None:
+        """Those in which the device was idle because the host was away."""
+        times = times[np.argsort(times[:, START])]
+        ends = np.maximum.accumulate(np.append(self._busy_until or times[0, START], times[:, END]))
+        self._busy_until, pauses = int(ends[-1]), self._pauses
+        for index in np.flatnonzero(times[:, CALLED] - ends[:-1] > SHORTEST_GAP).tolist():
+            idle_from, start = int(ends[index]), int(times[index, START])
+            while pauses and pauses[0][0] < idle_from + SHORTEST_GAP:
+                pauses.popleft()
+            if pauses and pauses[0][0] - pauses[0][1] < min(start, times[index, CALLED]):
+                back, away, site = pauses.popleft()
+                left, back = max(idle_from, back - away), min(back, int(times[index, CALLED]))
+                self.habits.idled(site, left, back)
 
 
 def _as_timeline(flat: list[Any]) -> Timeline:
@@ -164,7 +258,9 @@ class _Tally:
 
     def __init__(self, command: Command, name: str, size: tuple[int, ...]) -> None:
         self.command = command
-        self.count = self.nbytes = self.untimed_ahead = 0
+        self.count = self.nbytes = self.untimed_ahead = self.ended = 0
+        self.site = ""
+        self.inputs: Counter[tuple[Countable, Inputs]] = Counter()
         self.seen = Stats(command)
         self._name, self._size = name, size
         self._impossible = 0
@@ -184,6 +280,7 @@ class _Tally:
             count=self.count,
             nbytes=self.nbytes,
             impossible=self._impossible,
+            site=self.site,
         )
         if not (sampled and stats.timed and self.command.kind == "kernel"):
             return stats

@@ -1,7 +1,7 @@
 """The plain records in a device's stream of timings, and what reads them."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 Kind = Literal["kernel", "write", "read", "copy", "fill", "map"]
 
@@ -62,6 +62,68 @@ class Observer(Protocol):
 
     def memory(self, in_use: int) -> None:
         """Note the bytes held by the device's arrays, after each change."""
+
+
+Inputs = tuple[tuple[int | bytes | None, ...], tuple[int, ...], tuple[int, ...], Any]
+"""What a launch's work depends on: its integers and arrays, its offset, size and work-group."""
+
+
+class Work(NamedTuple):
+    """What some launches had to do. A figure is None if `why` says that it cannot be told."""
+
+    nbytes: int | None
+    """The least traffic, with each element read once and written once."""
+    singles: int | None
+    """Floating-point operations in single or half precision."""
+    doubles: int | None
+    why: str = ""
+    stray_doubles: str = ""
+    """The file and line at which a kernel that names no double calculates with them."""
+    scattering: tuple[str, str, int] | None = None
+    """A file and line, an array, and how many bytes apart neighbouring accesses are."""
+    is_estimate: bool = False
+
+
+class Countable(Protocol):
+    """A kernel's source."""
+
+    def work(self, inputs: Inputs) -> Work:
+        """That of one launch."""
+
+
+class Peaks(NamedTuple):
+    """The most that a device was measured to do in a second."""
+
+    memory: float
+    singles: float
+    doubles: float
+    """0 if it has none."""
+    bus: float
+    """Bytes from pinned host memory, or 0 if it shares the host's."""
+    items: int
+    """How many work-items it takes to keep it busy."""
+
+
+class Witness(Protocol):
+    """An observer that is also told what the host does. Commands without a name are left out."""
+
+    def launched(self, command: Command, kernel: Countable, inputs: Inputs) -> None:
+        """Not every repeat of a launch is told, unless it is timed."""
+
+    def transferred(self, command: Command, host: Any, blocks: bool, is_pinned: bool) -> None:
+        """A blocking read is told when it has ended, and any other transfer before it starts."""
+
+    def built(self, recipe: object, kernels: Sequence[str], seconds: float) -> None:
+        """Equal sources, options and devices make equal recipes."""
+
+    def woke(self) -> None:
+        """A wait for the device has ended."""
+
+    def shared(self) -> None:
+        """PyOpenCL has been given one of the device's queues."""
+
+
+STILL_SEARCHING = "still searching"
 
 
 class Trial(NamedTuple):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from focl.files import StrPath, checked_destination
 from focl.profiling import summary
-from focl.profiling.advice import advice
+from focl.profiling.advice import advice_by_run
 from focl.profiling.capture import Process, by_array, by_kernel, by_kernel_and_size
 from focl.profiling.records import Timing
 from focl.profiling.stats import Stats
@@ -24,6 +24,10 @@ class Report:
     @property
     def processes(self) -> Sequence[Process]:
         return self._processes
+
+    def _judged(self) -> Sequence[Process]:
+        """With the peaks of their devices, if those can be had."""
+        return self.processes
 
     @property
     def kernels(self) -> dict[str, Stats]:
@@ -54,25 +58,24 @@ class Report:
 
     def contents(self, *, by_size: bool = False) -> tuple[list[Table], list[str]]:
         """The tables, and the notes and advice that follow them."""
-        processes = self.processes
-        return summary.tables(processes, by_size), [*summary.notes(processes), *advice(processes)]
+        processes = self._judged()
+        notes = [*summary.notes(processes), *advice_by_run(processes)]
+        return summary.tables(processes, by_size), notes
 
-    def save(self, path: StrPath) -> Path:
+    def save(self, path: StrPath, *, by_size: bool = False) -> Path:
         """Save a trace (.json), a page (.html) or the tables (.csv), and return where."""
         # These bring in libraries that `import focl` should not wait for.
-        from focl.profiling import figures, page, saved, spreadsheet
+        from focl.profiling import profile_page, saved, spreadsheet
 
         path = checked_destination(path, SUFFIXES)
-        processes = self.processes
+        processes = self._judged()
         match path.suffix.lower():
             case ".json":
                 saved.save_trace(path, processes)
             case ".csv":
                 spreadsheet.save_csv(path, processes)
             case ".html":
-                title = "Profile of " + ", ".join(process.name for process in processes)
-                tables, notes = Report(processes).contents()
-                page.save_page(path, title, tables, list(figures.figures(processes)), notes)
+                profile_page.save(path, processes, by_size)
         return path
 
     def __str__(self) -> str:

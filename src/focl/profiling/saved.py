@@ -17,7 +17,8 @@ from focl.profiling.capture import Process
 from focl.profiling.stats import Integers
 from focl.units import GiB
 
-VERSION = 1
+VERSION = 2
+"""It adds fields to those of version 1, and they have defaults."""
 MAX_FILE_BYTES = GiB
 
 
@@ -61,10 +62,10 @@ def load_trace(path: StrPath) -> list[Process]:
 def _unsealed(path: StrPath) -> str:
     content = read_limited(path, MAX_FILE_BYTES).removeprefix(codecs.BOM_UTF8)
     sealed = msgspec.json.decode(content, type=_File).focl
-    if sealed.version != VERSION:
+    if not 1 <= sealed.version <= VERSION:
         raise Error(
             f"{path} is a profile of version {sealed.version}, and this focl reads "
-            f"version {VERSION}. Open it with the focl that wrote it."
+            f"versions up to {VERSION}. Open it with the focl that wrote it."
         )
     if zlib.crc32(sealed.profile.encode()) != sealed.crc32:
         raise ValueError("the checksum differs")

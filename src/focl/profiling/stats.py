@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from focl.profiling.records import Command
+from focl.profiling.records import Command, Work
 
 Integers = NDArray[np.int64]
 Key = TypeVar("Key")
@@ -22,12 +22,13 @@ class Stats:
 
     Of the `count` commands, `timed` were measured, `inferred` were passed over by sampling and
     are estimated in `total`, `impossible` had unusable timestamps, and the rest are unfinished.
-    A figure is None where nothing was measured.
+    A figure is None where nothing was measured. A kernel's `nbytes` is the least traffic that its
+    launches needed, and None if that cannot be told.
     """
 
     command: Command  # A recent one of the costliest size, for its variant and resources.
     count: int = 0
-    nbytes: int = 0
+    nbytes: int | None = 0
     timed: int = 0
     inferred: int = 0
     impossible: int = 0
@@ -38,6 +39,9 @@ class Stats:
     min_rate: float | None = None
     max_rate: float | None = None
     histogram: Mapping[int, int] = field(default_factory=dict, repr=False)
+    work: Work | None = None
+    site: str = ""
+    """The user's file and line that first gave such a command."""
 
     @property
     def estimated(self) -> bool:
@@ -61,6 +65,8 @@ class Stats:
 
     @property
     def rate(self) -> float | None:
+        if self.nbytes is None:
+            return None
         return self.timed_bytes / self.total if self.timed_bytes and self.total else None
 
     def _quantile(self, fraction: float) -> float | None:
@@ -96,10 +102,11 @@ def merged(parts: Sequence[Stats]) -> Stats:
     histogram: Counter[int] = Counter()
     for part in parts:
         histogram.update(part.histogram)
+    costliest = max(parts, key=lambda part: part.total)
     return Stats(
-        max(parts, key=lambda part: part.total).command,
+        costliest.command,
         count=sum(part.count for part in parts),
-        nbytes=sum(part.nbytes for part in parts),
+        nbytes=_sum([part.nbytes for part in parts]),
         timed=sum(part.timed for part in parts),
         inferred=sum(part.inferred for part in parts),
         impossible=sum(part.impossible for part in parts),
@@ -110,7 +117,24 @@ def merged(parts: Sequence[Stats]) -> Stats:
         min_rate=min(_known(part.min_rate for part in parts), default=None),
         max_rate=max(_known(part.max_rate for part in parts), default=None),
         histogram=dict(histogram),
+        work=added(
+            [part.work for part in sorted(parts, key=lambda part: -part.total) if part.work]
+        ),
+        site=costliest.site,
     )
+
+
+def added(works: Sequence[Work]) -> Work | None:
+    """Remarks come from the first that has any."""
+    if not works:
+        return None
+    nbytes, singles, doubles, *remarks = zip(*works, strict=True)
+    first = (next(filter(None, each), each[0]) for each in remarks)
+    return Work(_sum(nbytes), _sum(singles), _sum(doubles), *first)
+
+
+def _sum(figures: Sequence[int | None]) -> int | None:
+    return None if None in figures else sum(filter(None, figures))
 
 
 def grouped(rows: Iterable[Stats], key: Callable[[Command], Key]) -> dict[Key, Stats]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from focl.compiler.interface import Conditions
 from focl.errors import Error
-from focl.profiling.records import Timing, Trial, Tuning
+from focl.profiling.records import STILL_SEARCHING, Timing, Trial, Tuning
 from focl.tuning.budget import Budget
 from focl.tuning.pacing import Pacer
 from focl.tuning.policy import Policy, Progress, Readiness, State, Step
@@ -130,10 +130,10 @@ class Workload:
         policy = self._policy
         if limit := self.space.limit or self._variants.validator.doubt:
             return f"it is not rewritten, because {limit}"
+        if policy.state is not State.RUN:
+            return STILL_SEARCHING
         if policy.best != self.space.plain:
             return ""
-        if policy.state is not State.RUN:
-            return "the search has not found a faster setting yet"
         is_quick = policy.seconds < self.limits.launch_bound
         return "it takes less time than launching it does" if is_quick else "no setting was faster"
 

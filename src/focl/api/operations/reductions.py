@@ -171,7 +171,8 @@ def _scan_text(operands: Sequence[Operand], types: _Types, is_wide: bool, lanes:
         "RESULTS": f"global {type_name(types.result)} *out",
         "STORE(place, value)": stored("out", "place", "value", *types),
     }
-    return Text(f"cumsum_{operands[0][0].name}", macros, ("rows", "scan"))
+    work = rows.RowsWork(operands[0][0].itemsize + types.result.itemsize, 0, types.total, 1)
+    return Text(f"cumsum_{operands[0][0].name}", macros, ("rows", "scan"), countable=work)
 
 
 def _reduction_text(
@@ -200,4 +201,7 @@ def _reduction_text(
         store = "values[PART] = total.value; " * (not is_last) + "places[PART] = total.place"
     files = (*["arithmetic"] * (total.kind == "c"), "rows", "reduce")
     macros |= {"RESULTS": results, "STORE": store}
-    return Text(f"{name}_{operands[0][0].name}", macros, files)
+    written = result.itemsize + PLACE.itemsize * (name.startswith("arg") and not is_last)
+    operations = len(operands) * (_COMBINED_BY[name] == "add")
+    work = rows.RowsWork(sum(each.itemsize for each, _ in operands), written, total, operations)
+    return Text(f"{name}_{operands[0][0].name}", macros, files, countable=work)

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from focl.api.kernel import Kernel
 from focl.api.operations import templates, view
@@ -12,6 +12,7 @@ from focl.api.operations.view import Layout, View
 from focl.compiler.defines import type_name
 from focl.errors import ArgumentError, OutOfRangeError
 from focl.ndrange import Target, round_up
+from focl.profiling.records import Inputs, Work
 from focl.runtime.memory import shapes
 from focl.runtime.memory.datatypes import DType
 from focl.runtime.memory.shapes import Shape
@@ -70,6 +71,22 @@ class Rows(NamedTuple):
         group = lanes if lanes > 1 else min(16 if target.is_cpu else 128, target.largest_group)
         shape = items, self.count, chunk, parts, self.columns
         return Pass(kernel[round_up(items * lanes, group)], group, shape, self.strides)
+
+
+class RowsWork(NamedTuple):
+    """What each term and each part costs a kernel of `rows.cl`."""
+
+    term_bytes: int
+    part_bytes: int
+    total: DType
+    operations: int
+
+    def work(self, inputs: Inputs) -> Work:
+        items, count, _, parts = cast(Shape, inputs[0][:4])
+        terms, kind = items // parts * count, self.total.char
+        operations = terms * self.operations * (1 + (self.total.kind == "c"))
+        nbytes = terms * self.term_bytes + items * self.part_bytes
+        return Work(nbytes, operations * (kind in "fF"), operations * (kind in "dD"))
 
 
 def chunk_for(lanes: int) -> int:

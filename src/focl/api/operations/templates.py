@@ -11,6 +11,7 @@ from focl.api.kernel import Kernel
 from focl.compiler.defines import type_name
 from focl.errors import ArgumentError
 from focl.ndrange import Target
+from focl.profiling.records import Countable
 from focl.runtime.memory.datatypes import DType
 
 Plan = TypeVar("Plan")
@@ -28,6 +29,8 @@ class Text(NamedTuple):
     templates: Iterable[str]
     rounds_exactly: bool = False
     """It divides single-precision numbers, or takes their roots."""
+    countable: Countable | None = None
+    """For a kernel whose work is plain from its arguments, but not to the analysis."""
 
 
 class KernelCache:
@@ -62,6 +65,8 @@ class KernelCache:
         options = ["-cl-fp32-correctly-rounded-divide-sqrt"] * is_exact
         source = "\n".join([*lines, *map(_template, text.templates)])
         kernel: Kernel = self._device.compile(source, options=options)[text.name]
+        if text.countable:
+            kernel.compiled.countable = text.countable
         return kernel
 
 

@@ -54,7 +54,8 @@ class Expressions:
             return self.convert(tree.children[0])
         type = self._scope.types.of(cursor.type)
         if kind in _LITERALS:
-            return Node(Op.LITERAL, type, (), libclang.token_at(cursor))
+            line = self._scope.line_of(cursor) if type.name == "double" else 0
+            return Node(Op.LITERAL, type, (), libclang.token_at(cursor), line)
         match kind:
             case "UNEXPOSED_EXPR":
                 return self._unexposed(tree, type)

@@ -43,7 +43,7 @@ class Arguments(dict[int, Argument]):
     """How often the whole list was set."""
     is_helped = False
     """PyOpenCL would have been slow to set one of them."""
-    is_resting = is_exposed = False
+    is_resting = is_exposed = is_watched = False
 
 
 def arguments_of(kernel: Any) -> Arguments:
@@ -69,7 +69,8 @@ def data_of(argument: Argument) -> bytes:
 def rest(kernel: Any) -> None:
     """Let a kernel object that the hooks only slow down bypass them."""
     known = arguments_of(kernel)
-    if known.calls >= _CALLS_BEFORE_REST and not (known.is_helped or known.is_resting):
+    is_needed = known.is_helped or known.is_resting or known.is_watched
+    if known.calls >= _CALLS_BEFORE_REST and not is_needed:
         known.is_resting = True
         for name in _WHOLE_LIST_SETTERS:
             vars(kernel)[name] = unhooked(f"Kernel.{name}").__get__(kernel)
@@ -153,14 +154,16 @@ def _noting(notes: Callable[..., Any]) -> Hook:
     """For a setter that is quick already. `notes` gives each index with its argument or None."""
 
     def hook(original: Any) -> Any:
-        def setter(kernel: Any, *given: Any) -> None:
+        def setter(kernel: Any, *given: Any, **named: Any) -> None:
             known = arguments_of(kernel)
             try:
-                original(kernel, *given)
+                original(kernel, *given, **named)
             except BaseException:
                 known.clear()
                 raise
-            for index, argument in notes(*given):
+            if named:
+                known.clear()
+            for index, argument in () if named else notes(*given):
                 known[index] = argument
                 if argument is None:
                     del known[index]
@@ -172,6 +175,12 @@ def _noting(notes: Callable[..., Any]) -> Hook:
 
 def _data(index: int, value: Any) -> tuple[int, bytes | None]:
     return index, _snapshot(value) if isinstance(value, (*_PLAIN_DATA, np.generic)) else None
+
+
+def _any(index: int, value: Any) -> tuple[int, Argument | None]:
+    if value is None or isinstance(value, cl.MemoryObjectHolder):
+        return index, 0 if value is None else memory_handle(value)
+    return (index, value) if isinstance(value, np.number) else _data(index, value)
 
 
 def _packed(triples: tuple[Any, ...]) -> list[tuple[int, Argument | None]]:
@@ -209,14 +218,19 @@ def _remembering(generate: Any) -> Any:
     return remembered
 
 
-HOOKS: dict[str, Hook] = {
-    "Kernel.set_arg": _set_arg,
-    "Kernel._set_arg_multi": _set_arg_multi,
+NOTING: dict[str, Hook] = {
+    "Kernel.set_arg": _noting(lambda index, value: [_any(index, value)]),
+    "Kernel._set_arg_multi": _noting(lambda pairs: map(_any, pairs[::2], pairs[1::2])),
     "Kernel._set_arg_buf": _noting(lambda index, value: [_data(index, value)]),
     "Kernel._set_arg_buf_multi": _noting(lambda pairs: map(_data, pairs[::2], pairs[1::2])),
     "Kernel._set_arg_buf_pack_multi": _noting(_packed),
     "Kernel._set_arg_null": _noting(lambda index: [(index, 0)]),
     "Kernel._set_arg_svm": _noting(lambda index, _: [(index, None)]),
     "Kernel.int_ptr": _exposing,
+}
+"""These only take notes."""
+HOOKS: dict[str, Hook] = NOTING | {
+    "Kernel.set_arg": _set_arg,
+    "Kernel._set_arg_multi": _set_arg_multi,
     "invoker.generate_enqueue_and_set_args": _remembering,
 }

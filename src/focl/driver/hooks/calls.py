@@ -22,6 +22,9 @@ class Transfer(NamedTuple):
     kind: Kind
     name: str
     nbytes: int
+    host: Any = None
+    """The host memory, if all of it goes to or from a buffer."""
+    blocks: bool = False
 
 
 class LaunchRequest(NamedTuple):
@@ -100,10 +103,12 @@ def _copy_shared(
 
 
 def _host_transfers(kind: Kind) -> dict[str, Callable[..., Transfer]]:
+    def whole(queue: Any, mem: Any, hostbuf: Any, *rest: Any, **named: Any) -> Transfer:
+        blocks = rest[2] if rest[2:] else named.get("is_blocking", True)
+        return _buffer(kind, mem, _host_bytes(hostbuf))._replace(host=hostbuf, blocks=bool(blocks))
+
     return {
-        f"_enqueue_{kind}_buffer": lambda queue, mem, hostbuf, *_, **__: _buffer(
-            kind, mem, _host_bytes(hostbuf)
-        ),
+        f"_enqueue_{kind}_buffer": whole,
         f"_enqueue_{kind}_buffer_rect": (
             lambda queue, mem, hostbuf, buffer_origin, host_origin, region, *_, **__: _buffer(
                 kind, mem, _volume(region)

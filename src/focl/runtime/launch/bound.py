@@ -212,6 +212,8 @@ class BoundLaunch:
         """Call with the device's lock."""
         kernel = self.kernel
         accesses = [(values[place], writes) for place, writes in kernel.accesses]
+        if queue.scheduler.timings.witnesses:
+            self._describe(plan, values)
         if monitor := kernel.checks.monitor:
             values = (*values, monitor.admit(queue, plan.instance))
         try:
@@ -222,6 +224,8 @@ class BoundLaunch:
     def repeat_timed(self, queue: CommandQueue, arguments: tuple[Value, ...]) -> None:
         """A repeat under a full profile. It is counted with the rest, at `settle`."""
         plan, timings = self.plan, queue.scheduler.timings
+        if timings.witnesses:
+            self._describe(plan, arguments)
         queue.use_timed_queue()
         called, events = perf_counter_ns(), []
         for part in plan.parts:
@@ -231,6 +235,13 @@ class BoundLaunch:
         times = submitted(plan.command, queue.name, called)
         timings.watch(self.readers, times, events[0], events[-1])
         timings.deliver_in_batches()
+
+    def _describe(self, plan: Plan, values: tuple[Value, ...]) -> None:
+        kernel, command = self.kernel, plan.command
+        local = command.local if kernel.facts.observes else None
+        inputs = kernel.inputs_of(values), self.offset, self.size, local
+        for witness in kernel.context.timings.witnesses:
+            witness.launched(command, kernel.countable, inputs)
 
     def settle(self) -> None:
         """Report the repeats that were made, and give up the rest."""

@@ -1,16 +1,20 @@
 """One kernel of a compiled program, and the forms in which it can be built."""
 
+import functools
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
+from focl.compiler.interface import RefusalError
 from focl.compiler.passes.base import Pass
 from focl.ndrange import Layout
+from focl.profiling.records import Countable
 from focl.runtime.launch.instance import KernelInstance
 from focl.runtime.launch.parameters import (
     Image,
     LocalPointer,
     MemoryParameter,
+    Number,
     form_of,
     parameter_for,
 )
@@ -80,6 +84,31 @@ class CompiledKernel:
 
     def _of_kind(self, kind: type[Kind]) -> dict[int, Kind]:
         return {i: each for i, each in enumerate(self.parameters) if isinstance(each, kind)}
+
+    @functools.cached_property
+    def countable(self) -> Countable:
+        from focl.runtime.programs.counting import CountableKernel  # Only profiles need it.
+
+        def refuse() -> Any:
+            raise RefusalError("a space of settings, which may each do other work")
+
+        reading = refuse if self.has_space else self.program.reading
+        return CountableKernel(self.name, reading, self.context.target.is_cpu)
+
+    @functools.cached_property
+    def inputs_of(self) -> Callable[[Sequence[Any]], tuple[int | None, ...]]:
+        """From a launch's values, the arguments that `work.count` takes. Each timed launch pays."""
+        arrays, terms = [*self.memory_parameters], []
+        for place, each in enumerate(self.parameters):
+            if place in arrays:
+                earlier = (f"{i} if v[{place}] is v[{i}] else " for i in arrays if i < place)
+                terms.append(f"-1 if v[{place}] is null else {''.join(earlier)}{place}")
+            else:
+                is_integer = isinstance(each, Number) and each.slot.ctype.dtype.kind in "iu"
+                terms.append(f"v[{place}]" if is_integer else "None")
+        text = f"lambda v: ({''.join(f'{each}, ' for each in terms)})"
+        function: Callable[[Sequence[Any]], Any] = eval(text, {"null": self.context.null})
+        return function
 
     def rivals(self) -> Iterator[tuple[int, int]]:
         """The pairs of arrays of which at least one may be written."""

@@ -43,6 +43,8 @@ class Transfers:
         """Upload a contiguous array, which may be changed as soon as this returns."""
         if not region.nbytes:
             return
+        if self._scheduler.timings.witnesses:
+            self._scheduler.timings.transferred(Command("write", name, region.nbytes), host, True)
         if region.nbytes > _SNAPSHOT and not self._scheduler.gated:
             self._move(queue, "write", name, region, host)
             return
@@ -58,6 +60,8 @@ class Transfers:
             with self._scheduler.lock:
                 spoilt = faults_of(((region, False),))
         self._move(queue, "read", name, region, host)
+        if self._scheduler.timings.witnesses:
+            self._scheduler.timings.transferred(Command("read", name, region.nbytes), host, True)
         queue.conclude(spoilt)
 
     def copy_from(
@@ -80,6 +84,8 @@ class Transfers:
     ) -> Fence:
         """Begin a read or write that goes on in the background, in its turn on `queue`."""
         uploading = command.kind == "write"
+        if self._scheduler.timings.witnesses:
+            self._scheduler.timings.transferred(command, host, False)
         queue.throttle()
         queue.make_room_for(host)
         elsewhere = host_memory.pending_elsewhere(host, not uploading, self._host_memory)

@@ -28,6 +28,7 @@ from focl.runtime.memory.datatypes import COMPLEX, VOID, CType, built_in
 from focl.runtime.programs import saved
 from focl.runtime.programs.compiled import CompiledProgram, Known
 from focl.runtime.programs.options import BuildOptions
+from focl.runtime.programs.reading import Reading
 from focl.runtime.programs.signature import Signatures, Slot, element_of
 from focl.sizes import Sizes
 from focl.units import GiB
@@ -48,6 +49,9 @@ class BinaryProgram(CompiledProgram):
     """Without source to analyse, each kernel runs exactly as it was built."""
 
     def rewrite(self, name: str, passes: Sequence[Pass]) -> tuple[str, Interface]:
+        raise RefusalError(_NO_SOURCE)
+
+    def reading(self) -> Reading:
         raise RefusalError(_NO_SOURCE)
 
     def resized(self, values: Mapping[str, int]) -> CompiledProgram:

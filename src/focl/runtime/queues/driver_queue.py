@@ -127,6 +127,8 @@ class DriverQueue:
             self.send_batch()
             self.use_timed_queue()
             self.shared = self.busy = True
+            for witness in self.scheduler.timings.witnesses:
+                witness.shared()
 
     def keep(self, snapshot: bytes) -> None:
         """Keep host memory alive for a command that has no event."""

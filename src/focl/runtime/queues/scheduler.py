@@ -91,5 +91,7 @@ class Scheduler:
             timings.revoke()
         for check in self.checks:
             check()
+        for witness in timings.witnesses:
+            witness.woke()
         if self.faults.watched or always:
             self.faults.raise_due(waited_for, always)

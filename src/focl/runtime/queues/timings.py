@@ -7,12 +7,12 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from time import perf_counter_ns
-from typing import Protocol
+from typing import Any, Protocol
 
 from focl.driver import native
-from focl.driver.context import RawEvent
+from focl.driver.context import RawEvent, is_pinned
 from focl.driver.polling import NEVER
-from focl.profiling.records import EVERY, Command, Observer, Timing
+from focl.profiling.records import EVERY, Command, Observer, Timing, Witness
 
 Reader = Callable[[Timing], None]
 HostTimes = tuple[Command, str, int, int, int]
@@ -37,6 +37,7 @@ class Timings:
     def __init__(self, lock: AbstractContextManager[object], tick: float) -> None:
         self._tick = tick
         self.observers: tuple[Observer, ...] = ()
+        self.witnesses: tuple[Witness, ...] = ()
         self.repeaters: weakref.WeakSet[Repeater] = weakref.WeakSet()
         self._lock = lock
         self._unsettled: set[Repeater] = set()
@@ -45,15 +46,17 @@ class Timings:
         self.slot = native.EventSlot()
         self.revoke_at = NEVER
 
-    def add(self, observer: Observer) -> None:
+    def add(self, observer: Any, *, is_witness: bool = False) -> None:
         with self._lock:
             self.revoke()
             self.observers += (observer,)
+            self.witnesses += (observer,) * is_witness
 
-    def remove(self, observer: Observer) -> None:
+    def remove(self, observer: object) -> None:
         with self._lock:
             self.collect()
             self.observers = tuple(each for each in self.observers if each is not observer)
+            self.witnesses = tuple(each for each in self.witnesses if each is not observer)
 
     def revoke(self) -> None:
         """Make each kernel's next launch ask its strategy and the observers again."""
@@ -82,6 +85,11 @@ class Timings:
         if command.name:
             for observer in self.observers:
                 observer.count(command, times)
+
+    def transferred(self, command: Command, host: Any, blocks: bool) -> None:
+        with self._lock:
+            for witness in self.witnesses if command.name else ():
+                witness.transferred(command, host, blocks, is_pinned(host))
 
     def grant(self, repeater: Repeater, command: Command, repeats: int) -> tuple[int, list[Reader]]:
         """As many `repeats` as the observers allow, and those who want each launch timed."""

@@ -1,53 +1,23 @@
-"""Which files a PyOpenCL program's source came from. PyOpenCL is only ever given the text."""
+"""Finding the files that a program's source came from, when it was given as text."""
 
 import contextlib
-import os
-import sys
-from collections import defaultdict, deque
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
-from types import FrameType
-from typing import Any
 
 from focl.compiler.source import Location, Source
 from focl.errors import Error
 from focl.files import read_limited
 from focl.units import MiB
 
-_SUFFIXES = (".cl", ".ocl", ".c", ".h")
 _UNKNOWN = "<source>"
-_FILES_KEPT = 256
 _LARGEST_FILE = 8 * MiB
 
-_candidates: deque[str] = deque(maxlen=_FILES_KEPT)
 
-
-def watch_files() -> None:
-    """From now on, note the OpenCL C files that are opened."""
-
-    def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and str(path := arguments[0]).endswith(_SUFFIXES):
-            _note(os.path.abspath(path))  # noqa: PTH100 (it must not raise)
-
-    sys.addaudithook(audit)
-
-
-def note_callers() -> None:
-    """The source may be a string in one of the Python files that are building it."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame:
-        _note(frame.f_code.co_filename)
-        frame = frame.f_back
-
-
-def _note(path: str) -> None:
-    if path not in _candidates:
-        _candidates.append(path)
-
-
-def traced(source: Source) -> Source:
+def traced(source: Source, files: Iterable[str]) -> Source:
     """Each line comes from where the longest run of lines around it is found."""
     places: defaultdict[str, set[tuple[str, int]]] = defaultdict(set)
-    for path in list(_candidates):
+    for path in files:
         with contextlib.suppress(Error):
             text = read_limited(Path(path), _LARGEST_FILE).decode("utf-8-sig", "replace")
             for number, line in enumerate(text.replace("\r\n", "\n").split("\n"), 1):
