@@ -59,9 +59,10 @@ def save_page(path: StrPath, title: str, sections: Sequence[Section]) -> None:
 
 def colours(count: int) -> list[str]:
     """All different, and clear on light and on dark."""
-    hues = (colorsys.hls_to_rgb(i * 0.382 % 1, (0.38, 0.62)[i % 2], 0.6) for i in range(count))
-    more = ["#{:02x}{:02x}{:02x}".format(*(round(255 * x) for x in each)) for each in hues]
-    return [*_COLOURS, *more][:count]
+    if count <= len(_COLOURS):
+        return _COLOURS[:count]
+    hues = (colorsys.hls_to_rgb(i / count, (0.4, 0.65)[i % 2], 0.75) for i in range(count))
+    return ["#{:02x}{:02x}{:02x}".format(*(round(255 * x) for x in each)) for each in hues]
 
 
 def as_html(tables: Sequence[Table], notes: Sequence[str]) -> str:

@@ -59,10 +59,11 @@ def save(path: StrPath, processes: Sequence[Process], by_size: bool) -> None:
     left_out = f"{len(tunings) - MAX_TUNINGS:,} kernels that took less time have no plot."
     advice = advice_by_run(processes)
     sections = [
-        Section("Where the time went", [*summary.notes(processes)], plots=of_each_run(_shares)),
+        Section("Where the time went", plots=of_each_run(_shares)),
         Section("Advice", ["Nothing stands out."] * (not advice), advice),
         Section("Roofline", [_ROOFLINE] * bool(rooflines), plots=rooflines),
         Section("Timeline", plots=of_each_run(timeline_plots.plots)),
+        Section("Notes", [*summary.notes(processes)]),
     ]
     for title, table in tables.items():
         section = Section(title, tables=[table], terms=_TERMS * (title == summary.LIMITS))

@@ -175,7 +175,9 @@ class Recorder:
     def _advance_sampling(self, tally: "_Tally", times: int) -> None:
         if tally.untimed_ahead:
             tally.untimed_ahead = max(0, tally.untimed_ahead - times)
-        elif tally.count >= ALWAYS_TIMED:
+            return
+        tally.timed_at.append(tally.count)
+        if tally.count >= ALWAYS_TIMED:
             # Geometric gaps give every launch the same chance, so no period can hide between them.
             gap = self._random.expovariate(-math.log1p(-self._sample))
             tally.untimed_ahead = int(min(gap, NEVER))
@@ -218,17 +220,14 @@ class Recorder:
             self._find_gaps(on_host[possible])
         for number, indices in members(tally_of[batch.origin]):
             tally, good = tallies[number], indices[possible[indices]]
+            weights = tally.weights(len(indices))[possible[indices]]
             if good.size:
-                self._add_to_bins(tally, on_host[good])
+                times = on_host[good]
+                self._bins.add(tally.command, times[:, START], times[:, END], weights, tally.ended)
+                tally.ended = int(times[-1, END])
             tally.add(durations[good], nbytes[good], len(indices) - len(good))
         self._busy.add(starts[possible], ends[possible])
         self._recent.add(kept)
-
-    def _add_to_bins(self, tally: "_Tally", times: Integers) -> None:
-        is_drawn = np.arange(len(times)) + tally.seen.timed >= ALWAYS_TIMED
-        weights = np.where(is_drawn & (tally.command.kind == "kernel"), round(1 / self._sample), 1)
-        self._bins.add(tally.command, times[:, START], times[:, END], weights, tally.ended)
-        tally.ended = int(times[-1, END])
 
     def _find_gaps(self, times: Integers) -> None:
         """Those in which the device was idle because the host was away."""
@@ -236,13 +235,12 @@ class Recorder:
         ends = np.maximum.accumulate(np.append(self._busy_until or times[0, START], times[:, END]))
         self._busy_until, pauses = int(ends[-1]), self._pauses
         for index in np.flatnonzero(times[:, CALLED] - ends[:-1] > SHORTEST_GAP).tolist():
-            idle_from, start = int(ends[index]), int(times[index, START])
-            while pauses and pauses[0][0] < idle_from + SHORTEST_GAP:
-                pauses.popleft()
-            if pauses and pauses[0][0] - pauses[0][1] < min(start, times[index, CALLED]):
+            idle_from, called = int(ends[index]), int(times[index, CALLED])
+            while pauses and pauses[0][0] - pauses[0][1] < called:
                 back, away, site = pauses.popleft()
-                left, back = max(idle_from, back - away), min(back, int(times[index, CALLED]))
-                self.habits.idled(site, left, back)
+                start, end = max(idle_from, back - away), min(back, called)
+                if end - start > SHORTEST_GAP:
+                    self.habits.idled(site, start, end)
 
 
 def _as_timeline(flat: list[Any]) -> Timeline:
@@ -260,11 +258,19 @@ class _Tally:
         self.command = command
         self.count = self.nbytes = self.untimed_ahead = self.ended = 0
         self.site = ""
+        self.timed_at = [0]
+        """With sampling, the count at the last launch that was folded, and at each timed since."""
         self.inputs: Counter[tuple[Countable, Inputs]] = Counter()
         self.seen = Stats(command)
         self._name, self._size = name, size
         self._impossible = 0
         self._opening_total = 0.0
+
+    def weights(self, count: int) -> Integers:
+        """How many launches each of the next timed ones stands for."""
+        known = np.diff(self.timed_at[: count + 1])
+        del self.timed_at[: len(known)]
+        return np.append(known, np.ones(count - len(known))).astype(np.int64)
 
     def add(self, durations: Integers, nbytes: Integers, impossible: int) -> None:
         self._impossible += impossible

@@ -150,9 +150,10 @@ class Trace:
             return
         with self._aside():
             test = self._truth(condition)
-        self._in_doubt(
-            Unknown.DATA if leaves or test is Unknown.DATA else Unknown.OPAQUE, _one_turn(loop)
-        )
+        exits = [each.args[0] for each in body.walk() if each.op is Op.IF and _jumps(each)]
+        on_data = any(x.type.is_float or x.op in LOADS for each in exits for x in each.walk())
+        why = Unknown.DATA if on_data or test is Unknown.DATA else Unknown.OPAQUE
+        self._in_doubt(why, _one_turn(loop))
 
     def _counted(self, loop: Node) -> bool:
         """A loop whose variables go up by the same amounts in each turn becomes an axis."""

@@ -129,7 +129,7 @@ def where_true(value: Form, regions: list[Region], wanted: bool = True) -> list[
     found = []
     for tests in cases[not wanted]:
         parts = regions
-        for test in (each for test in tests for each in _all_of(test)):
+        for test in (each for whole in tests for each in _all_of(whole)):
             parts = [each for part in parts for each in narrowed(part, test)]
         found += parts
     return found
