@@ -22,7 +22,7 @@ def test_each_output_is_written_and_a_page_has_its_plots(command, tmp_path):
     command("report", "a.json", "-o", "b.csv", "-o", "b.json")
     command("profile", "-o", "c.csv", "-o", "c.json", "empty.py")
     assert len(list(tmp_path.glob("[abc].*"))) == 6
-    assert "Plotly.newPlot" in (tmp_path / "a.html").read_text("utf-8")
+    assert "Plotly.react" in (tmp_path / "a.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("words", ["--json list", "list --json", "--json", "--json clear"])

@@ -135,12 +135,20 @@ def size_of(region: Region, axes: Iterable[Axis]) -> int:
 
 def runs_of(index: Form, region: Region) -> Runs:
     """The values that `index` takes in a region."""
-    parts = [_runs_along(*each) for each in _parts(region, index, ())]
     found = np.array([index.constant]), np.array([index.constant + 1])
-    for starts, stops in sorted(parts, key=lambda each: len(each[0])):
+    parts = [(each, _line(*each)) for each in _parts(region, index, ())]
+    for part, line in sorted(parts, key=lambda each: abs(each[1][1]) if each[1] else 1):
+        # Copies of the runs that are no farther apart than those are long leave no gap.
+        shortest = (found[1] - found[0]).min(initial=MOST_POINTS**2)
+        if line and line[0] and abs(line[1]) <= shortest:
+            low, high = sorted([line[0][0] * line[1], line[0][-1] * line[1]])
+            found = united([(found[0] + low, found[1] + high)])
+            continue
+        starts, stops = _runs_along(*part, line)
         _check(len(found[0]) * len(starts))
-        sums = (np.add.outer(x, y).ravel() for x, y in zip(found, (starts, stops - 1), strict=True))
-        found = united([tuple(sums)])
+        found = united(
+            [(np.add.outer(found[0], starts).ravel(), np.add.outer(found[1], stops - 1).ravel())]
+        )
     return found
 
 
@@ -183,12 +191,11 @@ def _line(axes: list[Axis], tests: list[Form], share: Form) -> tuple[range, int]
     return range(start, stop), share.factor_of(unit)
 
 
-def _runs_along(axes: list[Axis], tests: list[Form], share: Form) -> Runs:
-    if line := _line(axes, tests, share):
+def _runs_along(
+    axes: list[Axis], tests: list[Form], share: Form, line: tuple[range, int] | None
+) -> Runs:
+    if line:
         numbers, factor = line
-        if numbers and abs(factor) <= 1:
-            ends = sorted([numbers[0] * factor, numbers[-1] * factor])
-            return np.array(ends[:1]), np.array(ends[1:]) + 1
         _check(len(numbers))
         values = np.arange(numbers.start, numbers.stop) * factor
     else:
