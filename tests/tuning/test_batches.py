@@ -266,7 +266,7 @@ def test_batches_that_lose_are_given_up(monkeypatch):
     device, revoked = batching.Batching(), []
     alone = batching._Class(1, device, lambda: revoked.append(True))
     alone.on_device, device.enqueue_seconds = 2e-6, 1e-5
-    for seconds, gains in [(1e-4, True), (2e-3, True), (2e-3, True), (2e-3, False)]:
+    for seconds, gains in [(1e-4, True), *[(2e-3, True)] * 11, (2e-3, False)]:
         alone.timed(seconds, {alone: 100})
         assert bool(alone.gain) == gains
     assert alone.paused_until > time.perf_counter() and revoked

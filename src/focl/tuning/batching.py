@@ -32,6 +32,8 @@ _SHORTEST_RUN = 4
 # Timing a launch makes it look longer than it is, so a batch has to win by more than that.
 _CLEAR_WIN = 0.9
 _SAMPLES = 3
+# On a CPU, the tuner's own builds slow several batches in a row.
+_SAMPLES_AFTER_A_WIN = 12
 _SAMPLE_EVERY = 32
 _SOON = 16
 # Kernels belong together if each is launched within this many seconds.
@@ -250,9 +252,10 @@ class _Class:
         # The last batch of a run may be short by chance, so only several losses in a row count.
         if ratio < _CLEAR_WIN:
             self.gain, self._ratios = 1 / ratio, []
+            self._pause = max(self._pause / 2, _FIRST_PAUSE)
         elif perf_counter() >= self.paused_until:
             self._ratios.append(ratio)
-            if len(self._ratios) >= _SAMPLES:
+            if len(self._ratios) >= (_SAMPLES_AFTER_A_WIN if self.gain else _SAMPLES):
                 self.gain, self._ratios = None, []
                 self.paused_until = perf_counter() + self._pause
                 self._pause *= 8
