@@ -115,6 +115,22 @@ def test_pocl_is_asked_for_a_binary_only_once_rebuilding_has_cost_as_much(dev, s
     assert [has_binary() for _ in range(3)] == [not dev.info.is_pocl] * 2 + [True]
 
 
+def test_pocl_is_not_asked_for_a_binary_while_a_fixed_group_may_run(dev, stored, tmp_path):
+    program = dev.compile("""
+        __attribute__((reqd_work_group_size(4, 1, 1))) kernel void slow(global uint *x, int n) {
+            for (int i = 0; i < n; i++) x[get_global_id(0)] = x[get_global_id(0)] * 3 + i;
+        }
+    """)
+    background.writes.run_all()
+    assert bool(saved.unpack(stored.files()[0].read_bytes())[2]) != dev.info.is_pocl
+    x = dev.zeros(64, "uint32")
+    program.slow[64](x, 1_000_000)
+    program.save(tmp_path / "slow.bin")
+    again = dev.zeros(64, "uint32")
+    dev.load(tmp_path / "slow.bin").slow[64](again, 1_000_000)
+    assert (x.numpy() == again.numpy()).all()
+
+
 def test_a_folder_that_cannot_be_written_is_no_error(dev, stored):
     stored.folder.parent.touch()
     assert [pushed(dev)[1] for _ in range(2)] == [3, 3]

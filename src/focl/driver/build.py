@@ -86,6 +86,7 @@ class Build:
         A binary must be given the `options` of the build that it came from, or none.
         """
         self._device = device = context.info.cl
+        self._is_pocl = context.info.is_pocl
         padded = _padded(code, context) if described else None
         self.options = (*options, DESCRIBE) if described and not padded else tuple(options)
         # The raw program: PyOpenCL's wrapper would warn of each log and keep a second cache.
@@ -130,6 +131,17 @@ class Build:
         with translating("Reading a build log"):
             log = program.get_build_info(self._device, cl.program_build_info.LOG)
         return _CHATTER.sub("", log).strip()
+
+    @property
+    def binary_needs_rest(self) -> bool:
+        """PoCL aborts if it is asked for the binary while a kernel with a fixed group runs."""
+        if self._binary or not self._is_pocl:
+            return False
+        kernels = (
+            BuiltKernel(self._program.int_ptr, name, self._device.int_ptr)
+            for name in self.names.values()
+        )
+        return any(each.required_group for each in kernels)
 
     def binary(self) -> bytes:
         """Asked for only once, because PoCL compiles each kernel again to answer."""

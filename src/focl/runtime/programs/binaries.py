@@ -77,6 +77,8 @@ def packed(program: CompiledProgram) -> bytes:
     header = _Saved(
         _identity(program.context.info), program.build.options, sizes, program.known.signatures
     )
+    if program.build.binary_needs_rest:
+        program.context.sync()
     return saved.pack(header, program.build.binary())
 
 

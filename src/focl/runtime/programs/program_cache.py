@@ -71,7 +71,9 @@ class CacheEntry(Generic[Content]):
         price = _REBUILDS_PER_KERNEL * len(build.names) if build and is_dear else 0
 
         def pack() -> bytes:
-            binary = build.binary() if build and rebuilds >= price else b""
+            binary = b""
+            if build and rebuilds >= price and not build.binary_needs_rest:
+                binary = build.binary()
             if len(binary) > _LARGEST_BINARY:
                 return saved.pack(_Header(content), b"")
             return saved.pack(_Header(content, build.options if build else (), rebuilds), binary)
