@@ -142,6 +142,10 @@ def test_wide_indices_give_the_same(device, monkeypatch):
     assert_same(array[:, ::-2] - (array * 2)[:, ::2], model[:, ::-2] - (model * 2)[:, ::2])
     assert_same(array.argmax(), model.argmax())
     assert_same(array.argsort(), model.argsort(kind="stable"))
+    assert_same(array.reshape(-1, 3).argsort(), model.reshape(-1, 3).argsort(kind="stable"))
+    assert_same(array.reshape(-1, 3).sum(1), model.reshape(-1, 3).sum(1))
+    assert_same(array.reshape(3, 5, 10, 50).T.copy(), model.reshape(3, 5, 10, 50).T)
+    assert_same(device.arange(3000), np.arange(3000))
 
 
 @pytest.mark.parametrize(

@@ -127,5 +127,7 @@ def test_indices_past_two_billion(dev):
     assert int(array.sum()) == 2 * size + 9 and int(array.argmax()) == size - 2
     assert array.cumsum(dtype="uint8")[-1] == (2 * size + 9) % 256
     assert array[1:].reshape(-1, 8)[:, 5:].T.copy()[:, -1].numpy().tolist() == [3, 9, 3]
+    sums = array[1:-8].reshape(-1, 32).sum(1, dtype="uint8")
+    assert int(sums.min()) == int(sums.max()) == 64
     array.sort()
     assert array[-1] == 9 and array[size // 2 - 2] == 1 and array[size // 2 - 1] == 3

@@ -180,6 +180,19 @@ def test_pinned_arrays_are_numpy_arrays(dev):
     assert dev.pinned(0).size == 0
 
 
+def test_ids_that_the_driver_would_cut_short_are_refused(dev, monkeypatch):
+    monkeypatch.setattr(type(dev.info), "max_offset", 63)
+    program = dev.compile("""
+        kernel void by_id(global int *x) { x[get_global_id(0)] += 1; }
+        kernel void by_group(global int *x) { x[get_group_id(0) * 8 + get_local_id(0)] += 1; }
+    """)
+    array = dev.zeros(128, "int32")
+    with pytest.raises(focl.ArgumentError, match="wrong past 63"):
+        program.by_id[128](array)
+    program.by_group[128](array, local=8)
+    assert (array.numpy() == 1).all()
+
+
 def test_an_array_past_4_gib(dev):
     size = 4 * GiB + 4096
     if dev.info.max_allocation < size:

@@ -14,7 +14,7 @@ import pytest
 import focl
 from focl import background
 from focl.compiler import pipeline
-from focl.driver import native
+from focl.driver import elsewhere, native
 from focl.runtime.programs import program_cache
 from focl.runtime.queues import scheduler
 from focl.runtime.queues.command_queue import CommandQueue
@@ -166,6 +166,7 @@ def test_arguments_that_always_overlap_are_tuned_as_such(dev, favour):
 @pytest.mark.parametrize("online", [False, True])
 def test_a_faulty_variant_never_touches_the_users_data(dev, favour, monkeypatch, fault, online):
     favour("items", "rewritten")
+    monkeypatch.setattr(elsewhere, "is_due", lambda info: False)  # A helper would lack the fault.
     print_kernel = pipeline.print_kernel
     monkeypatch.setattr(
         pipeline, "print_kernel", lambda kernel: print_kernel(kernel).replace(*fault)

@@ -21,6 +21,8 @@ class KernelFacts(msgspec.Struct, frozen=True, kw_only=True):
     """It has calls that all items of a group must reach."""
     reads_range: bool = True
     """It calls `get_global_size` or `get_global_offset`, or works out its id from its group's."""
+    reads_global_ids: bool = True
+    """It calls `get_global_id` or `get_global_size`."""
     axes: frozenset[int] = frozenset(range(3))
     """The axes that it asks about."""
     only_read: frozenset[int] = frozenset()

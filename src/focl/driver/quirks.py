@@ -31,7 +31,7 @@ class Quirks(NamedTuple):
     """The defaults are all that the specification lets a program rely on."""
 
     offset_bits: int = 64
-    """A larger global offset is cut short, with no error."""
+    """A larger global offset or id is cut short, with no error."""
     range_bits: int = 64
     """So is a larger global size."""
     holds_commands: bool = False

@@ -63,10 +63,9 @@ def run(formula: Formula, operands: Sequence[Any], out: View) -> None:
     if allocation.sliced and not out._owner:  # PyOpenCL's arrays can overlap without being views.
         return _run_strided(formula, operands, out)
     size = math.prod(shape)
-    kernel: Kernel = out.device._operations.kernel(
-        _whole_text, formula, size >= view.NARROW, *dtypes
-    )
-    return kernel[size](size, *operands, out)
+    is_wide = size >= view.NARROW
+    kernel: Kernel = out.device._operations.kernel(_whole_text, formula, is_wide, *dtypes)
+    return kernel[view.NARROW if is_wide else size](size, *operands, out)
 
 
 def _run_strided(formula: Formula, operands: Sequence[Any], out: View) -> None:
@@ -109,7 +108,7 @@ def _plan(cache: KernelCache, formula: Formula, *layouts: Layout | None) -> _Pla
     kernel = cache.kernel(_text, formula, is_wide, len(extents), *operands)
     last = _AXES_OF_A_LAUNCH - 1
     size = (*extents[:last], math.prod(extents[last:])) if extents[last:] else extents
-    return _Plan(kernel[size], extents, strides)
+    return _Plan(kernel[tuple(min(each, view.NARROW) for each in size)], extents, strides)
 
 
 def _whole_text(formula: Formula, is_wide: bool, *dtypes: DType | None) -> Text:
@@ -132,19 +131,31 @@ def _text(formula: Formula, is_wide: bool, rank: int, *operands: _Operand) -> Te
     parameters += _array_parameters(type_name(dtype), "out", rank)
     body.append(f"{value_type(formula.result)} result = {formula.expression}")
     body.append(stored("out", _index("out", rank, stride), "result", formula.result, dtype))
-    ids = [f"index i{axis} = get_global_id({axis});" for axis in axes[:_AXES_OF_A_LAUNCH]]
-    for axis in axes[_AXES_OF_A_LAUNCH:]:
-        ids.append(f"index i{axis} = i{axis - 1} / size{axis - 1}; i{axis - 1} %= size{axis - 1};")
     macros = {
         "index": templates.index_type(is_wide),
         "PARAMETERS": ", ".join(parameters),
-        "IDS": " ".join(ids),
-        "IS_INSIDE": " && ".join(f"i{axis} < size{axis}" for axis in axes),
         "BODY": "; ".join(body),
+        **_id_macros(axes, is_wide),
     }
     files = (*formula.templates, "elementwise")
     name = f"{formula.name}_{formula.inputs[-1].name}"
     return Text(name, formula.macros | macros, files, formula.rounds_exactly)
+
+
+def _id_macros(axes: range, is_wide: bool) -> dict[str, str]:
+    """The launch's last axis stands for all that remain."""
+    launched, folded = axes[:_AXES_OF_A_LAUNCH], axes[_AXES_OF_A_LAUNCH:]
+    ids = [f"index i{i} = " + (f"at{i};" if is_wide else f"get_global_id({i});") for i in launched]
+    ids += [f"index i{i} = i{i - 1} / size{i - 1}; i{i - 1} %= size{i - 1};" for i in folded]
+    if not is_wide:
+        return {"IDS": " ".join(ids), "IS_INSIDE": " && ".join(f"i{i} < size{i}" for i in axes)}
+    ends = [f"size{i}" for i in launched]
+    ends[-1] += "".join(f" * size{i}" for i in folded)
+    loops = (
+        f"for (index at{i} = get_global_id({i}); at{i} < {end}; at{i} += {view.NARROW})"
+        for i, end in enumerate(ends)
+    )
+    return {"IDS": " ".join(ids), "LOOPS": " ".join(loops)}
 
 
 def _array_parameters(type: str, name: str, rank: int) -> list[str]:

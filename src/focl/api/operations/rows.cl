@@ -4,6 +4,10 @@
 #if LANES > 1
 #define LANE ((index)get_local_id(0))
 #define PART ((index)get_group_id(0))
+#elif IS_WIDE
+// Some drivers' global ids end at 2^31.
+#define LANE 0
+#define PART ((index)get_group_id(0) * (index)get_local_size(0) + (index)get_local_id(0))
 #else
 #define LANE 0
 #define PART ((index)get_global_id(0))

@@ -136,8 +136,11 @@ def operand_macros(operands: Sequence[Operand], is_wide: bool, lanes: int) -> di
         f"index {name}_step, index {name}_column"
         for name, (dtype, _) in zip("xy", operands, strict=False)
     )
-    index = templates.index_type(is_wide)
-    return {"index": index, "LANES": lanes, "OPERANDS": ", ".join(parameters)}
+    return shared_macros(is_wide, lanes) | {"OPERANDS": ", ".join(parameters)}
+
+
+def shared_macros(is_wide: bool, lanes: int) -> dict[str, object]:
+    return {"index": templates.index_type(is_wide), "IS_WIDE": int(is_wide), "LANES": lanes}
 
 
 def term(name: str, operand: Operand, dtype: DType) -> str:

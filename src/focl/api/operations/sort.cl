@@ -24,7 +24,7 @@ static inline T key_of(T bits) {
 #if STEP == 'r'
 // For short rows, each element counts those that belong before it.
 kernel void NAME(index items, index count, global const T *elements, OUTPUTS) {
-    index item = get_global_id(0);
+    index item = PART;
     if (item >= items) return;
     index place = item % count, first = item - place, rank = first;
     T own = key_of(elements[item]);

@@ -10,7 +10,7 @@ from focl.api.operations.templates import Text
 from focl.api.operations.view import View
 from focl.compiler.defines import type_name
 from focl.errors import ArgumentError
-from focl.ndrange import Target
+from focl.ndrange import Target, round_up
 from focl.runtime.memory.datatypes import DType
 from focl.runtime.memory.shapes import Shape
 from focl.units import KiB
@@ -70,7 +70,8 @@ def _sorted(array: V, *, wants_order: bool) -> V:
         return [array._allocate(device, shape, kind) if needed else None for kind, needed in kinds]
 
     if count <= _DIGITS or (lanes > 1 and size * count <= _FEW_COMPARISONS):
-        kernel("r")[size](size, count, elements, *(results := outputs(True)))
+        group, results = templates.lanes_of(device.target) if is_wide else None, outputs(True)
+        kernel("r")[round_up(size, group or 1)](size, count, elements, *results, local=group)
         result: V = results[2 if wants_order else 0]
         return result
     share = -(-size // (4 * device.target.compute_units))
@@ -105,8 +106,7 @@ def _text(step: str, dtype: DType, is_wide: bool, lanes: int, each: int) -> Text
         "KIND": f"'{dtype.kind}'",
         "INFINITY_BITS": dtype.kind == "f" and f"{np.array(np.inf, dtype).view(bits)}UL",
         "WORD": "ulong" if is_wide or dtype.itemsize == 8 else "uint",
-        "index": templates.index_type(is_wide),
-        "LANES": lanes,
         "EACH": each,
+        **rows.shared_macros(is_wide, 1 if step == "r" else lanes),
     }
     return Text(f"sort_{_STEPS[step]}_{dtype.name}", macros, ("rows", "sort"))

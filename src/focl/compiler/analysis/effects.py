@@ -59,6 +59,10 @@ def examine(kernel: Kernel, options: Sequence[str], *, exact_arithmetic: bool) -
         relaxed=tuple(relaxed),
         collective=bool(called[Builtin.COLLECTIVE]),
         reads_range=bool(called[Builtin.RANGE]),
+        reads_global_ids=any(
+            node.op is Op.BUILTIN and node.value in ("get_global_id", "get_global_size")
+            for node in nodes
+        ),
         axes=frozenset(_axes(nodes)),
         only_read=frozenset(_only_read(function, pointers)),
         texels=tuple(sorted({*_texels(function)})),

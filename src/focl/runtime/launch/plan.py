@@ -51,11 +51,7 @@ class Plan:
         label: str = "",
         cover: Cover | None = None,
     ) -> None:
-        if max(max(each.offset) for each in ranges) > (most := kernel.context.info.max_offset):
-            raise ArgumentError(
-                f"{kernel.name}: this driver allows a global offset of {most} at most. Pass "
-                "a view that starts there, or a size that the work-group divides."
-            )
+        _check_ids(kernel, ranges, is_rewritten=bool(label or fixed))
         self._kernel, self._fixed = kernel, fixed or {}
         self.instance, self.enqueue = instance, instance.enqueue
         self.parts = [instance.part(each, self._fixed) for each in ranges]
@@ -134,6 +130,22 @@ def _edge_tests(cover: Cover) -> list[str]:
 
 def guard_for(kernel: CompiledKernel, conditions: Conditions) -> Guard | None:
     return _guard(kernel, _tests(kernel, conditions))
+
+
+def _check_ids(kernel: CompiledKernel, ranges: Sequence[NDRange], *, is_rewritten: bool) -> None:
+    """A driver with narrow ids cuts them short, with no error."""
+    most = kernel.context.info.max_offset
+    if max(max(each.offset) for each in ranges) > most:
+        raise ArgumentError(
+            f"{kernel.name}: this driver allows a global offset of {most} at most. Pass "
+            "a view that starts there, or a size that the work-group divides."
+        )
+    end = max(sum(axis) for each in ranges for axis in zip(each.offset, each.size, strict=True))
+    if end > most and (is_rewritten or kernel.facts.reads_global_ids):
+        raise ArgumentError(
+            f"{kernel.name}: on this driver, get_global_id and get_global_size are wrong past "
+            f"{most}. Launch fewer items along the axis, and let each take several elements."
+        )
 
 
 def _tests(
