@@ -238,8 +238,8 @@ def python_loop():
 def unpinned_on_a_gpu():
     prog, x, y = with_focl()
     frame = np.empty(1 << 19, "float32") if SLOW else dev.pinned(1 << 19)
-    for step in range(400):
-        prog.orbit[frame.size](x, y, 200 + step)
+    for step in range(2000):
+        prog.orbit[frame.size](x, y, 200 + step % 50)
         y[: frame.size].numpy(out=frame)  # unpinned_on_a_gpu: pinned memory
 
 

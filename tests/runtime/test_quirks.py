@@ -71,6 +71,22 @@ def test_apple_silicon_gets_no_fills(dev, monkeypatch):
     assert (apple.full(7, 1.5).numpy() == 1.5).all()
 
 
+def test_no_fill_reaches_past_the_drivers_ids(dev, monkeypatch):
+    enqueue, reached = steps.Fill.enqueue, []
+
+    def noted(fill, *arguments):
+        reached.append((fill.offset + fill.nbytes) // len(fill.pattern))
+        return enqueue(fill, *arguments)
+
+    monkeypatch.setattr(steps.Fill, "enqueue", noted)
+    monkeypatch.setattr(type(dev.info), "max_offset", 50_000)
+    array = dev.full(100_003, 7, "uint8")
+    array[:50_000].fill(1)
+    array[-3:].fill(2)
+    assert reached == [50_000]
+    assert array.numpy().tolist() == [1] * 50_000 + [7] * 50_000 + [2] * 3
+
+
 def test_apples_ticks_become_nanoseconds(dev):
     event = types.SimpleNamespace(get_info=lambda _: 0, get_profiling_info=lambda _: 24)
     assert native.timestamps(event, event, faked(dev, **APPLE).context.timings._tick)[-1] == 1000

@@ -14,9 +14,7 @@ from focl.intercept.summary import tally
 
 def fill(context: ForeignContext, place: Span | Box, host: Bytes) -> None:
     """Give memory that no queue is using its first contents."""
-    if not (
-        context.transfers.stager.suits(host, awaited=True) and _move(context, place, host, True)
-    ):
+    if not (context.transfers.stager.suits(host) and _move(context, place, host, True)):
         context.driver.run_errand(place.step(True, 0, host), "The write")
 
 
@@ -25,7 +23,7 @@ def staged(
 ) -> Any | None:
     """The transfer's event, or None if it is for the driver. `enqueue` takes its `last_part`."""
     context = queue.scheduler
-    if queue.out_of_order or not context.transfers.stager.suits(transfer.host, awaited=True):
+    if queue.out_of_order or not context.transfers.stager.suits(transfer.host):
         return None
     try:
         # An earlier command may be writing the host memory, too.

@@ -1,5 +1,8 @@
 """Fills and copies, which never leave the device."""
 
+from collections.abc import Sequence
+
+from focl.driver.discovery import DeviceInfo
 from focl.driver.steps import Copy, Fill, Step, Write
 from focl.runtime.memory.pool import Pool
 from focl.runtime.memory.region import Region
@@ -23,33 +26,43 @@ def fill(queue: CommandQueue, region: Region, element: bytes, name: str) -> None
     # The shortest repeating unit: zero is one byte, whatever its type.
     pattern = element[: (element + element).find(element, 1)]
     with queue.scheduler.lock:
-        if _BEST_PATTERN % len(pattern) or region.start % len(pattern) or not info.quirks.fills:
+        steps: Sequence[Step] | None = _fill_steps(region, pattern, info)
+        if not steps:
             seed = pattern * (min(region.nbytes, _SEED) // len(pattern) or 1)
             steps = _doubling_steps(region, seed)
             queue.keep(seed)
-        elif region.nbytes < _WORTH_WIDENING:
-            steps = [Fill(region.block.handle, region.start, region.nbytes, pattern)]
-        else:
-            widen = info.type != "cpu"
-            steps = _fill_steps(region, pattern, _BEST_PATTERN if widen else len(pattern))
         queue.submit(command_for("fill", name, region.nbytes), ((region, True),), steps)
 
 
-def _fill_steps(region: Region, pattern: bytes, width: int) -> list[Step]:
-    """A body filled `width` bytes at a time, and the edges that it leaves."""
+def _fill_steps(region: Region, pattern: bytes, info: DeviceInfo) -> list[Fill] | None:
+    """None if the driver cannot make this fill."""
+    if _BEST_PATTERN % len(pattern) or region.start % len(pattern) or not info.quirks.fills:
+        return None
+    if region.nbytes < _WORTH_WIDENING:
+        fills = [Fill(region.block.handle, region.start, region.nbytes, pattern)]
+    else:
+        width = len(pattern) if info.type == "cpu" else _BEST_PATTERN
+        fills = _body_and_edges(region, pattern, width)
+    # The driver's own kernel counts patterns from the start of the buffer, with its narrow ids.
+    reach = max((each.offset + each.nbytes) // len(each.pattern) for each in fills)
+    return fills if reach <= info.max_offset else None
+
+
+def _body_and_edges(region: Region, pattern: bytes, width: int) -> list[Fill]:
+    """The body is filled `width` bytes at a time."""
     start, stop, buffer = region.start, region.stop, region.block.handle
     first, last = start + -start % width, stop - stop % width
     wide = pattern * (width // len(pattern))
-    steps: list[Step] = [
+    body = [
         Fill(buffer, offset, min(_LARGEST_FILL, last - offset), wide)
         for offset in range(first, last, _LARGEST_FILL)
     ]
     edges = [(start, first), (last, stop)]
-    return steps + [Fill(buffer, a, b - a, pattern) for a, b in edges if a < b]
+    return body + [Fill(buffer, a, b - a, pattern) for a, b in edges if a < b]
 
 
 def _doubling_steps(region: Region, seed: bytes) -> list[Step]:
-    """For patterns that a driver cannot fill with: write a few, then copy what is there."""
+    """Where a driver cannot fill: write a few, then copy what is there."""
     buffer, start, done = region.block.handle, region.start, len(seed)
     steps: list[Step] = [Write(buffer, start, seed)]
     while more := min(done, region.nbytes - done):

@@ -31,7 +31,7 @@ class Stager:
     def __init__(self, driver: context.Context) -> None:
         self._driver = driver
         self.chunk = 2 * MiB
-        self.smallest = 4 * MiB
+        self.smallest = 8 * MiB
         # Pinning the slots costs about as much as moving this many bytes the slow way.
         self.patience = 64 * MiB
         self.threads = min(_MOST_THREADS, (os.cpu_count() or 1) * 3 // 4) or 1
@@ -48,10 +48,8 @@ class Stager:
     def queue(self) -> context.RawQueue:
         return self._driver.queue(timed=False)
 
-    def suits(self, host: HostArray, *, awaited: bool) -> bool:
-        """A transfer that nobody waits for has to make up for its user event as well."""
-        smallest = self.smallest if awaited else 2 * self.smallest
-        if not self.enabled or host.nbytes < smallest or context.is_pinned(host):
+    def suits(self, host: HostArray) -> bool:
+        if not self.enabled or host.nbytes < self.smallest or context.is_pinned(host):
             return False
         self.patience -= host.nbytes
         return self.patience <= 0
@@ -79,9 +77,8 @@ class Stager:
         slot = self._take_slot()
         np.copyto(part := slot[: piece.size], piece)
         try:
-            with (
-                self._sending
-            ):  # A buffer's first use allocates it, which is not thread-safe in PoCL.
+            # A buffer's first use allocates it, which is not thread-safe in PoCL.
+            with self._sending:
                 steps.run(step(offset, part), self.queue.int_ptr, "The write")
         finally:
             self._sent.append(slot)

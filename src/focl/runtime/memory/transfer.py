@@ -93,7 +93,7 @@ class Transfers:
             on_host = self._host_memory.region_of(host)
             accesses: _Accesses = ((region, uploading), (on_host, not uploading))
             must_wait = elsewhere or (uploading and _would_be_read_early(on_host, host))
-            if must_wait or self.stager.suits(host, awaited=False):
+            if must_wait or self.stager.suits(host):
                 job = self._stage(queue, queue, command, accesses, host, [queue.fence], elsewhere)
                 self._scheduler.host_buffers.keep_array(queue.key, job.gate.handle, host)
                 return job.gate
@@ -107,7 +107,7 @@ class Transfers:
         """Read or write, and wait for it: with no ordering if the queue's own order is enough."""
         scheduler, stager, uploading = self._scheduler, self.stager, kind == "write"
         accesses = ((region, uploading),)
-        staged = region.nbytes >= stager.smallest and stager.suits(host, awaited=True)
+        staged = region.nbytes >= stager.smallest and stager.suits(host)
         # An upload has to go on record if it could take the place of spoilt data.
         is_watched = scheduler.timings.observers or (uploading and scheduler.faults.watched)
         if staged:
