@@ -10,12 +10,13 @@ import time
 from pathlib import Path
 
 import focl
-from benchmarks.harness import figures, store
+from benchmarks.harness import figures, plot, store, tables
 from benchmarks.harness.measuring import ONLY, PATIENCE
 from focl.files import replacing
 
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "benchmarks" / "results"
+PAGE = ROOT / "docs" / "figures.md"
 CACHES = ["FOCL_CACHE_DIR", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"]
 
 TOPICS = [
@@ -45,6 +46,9 @@ def main():
     if unknown := set(options.topics) - set(TOPICS):
         sys.exit(f"No topic is called {', '.join(unknown)}. The topics: {', '.join(TOPICS)}.")
     folder = options.results.resolve()
+    if options.show:
+        _show(options.topics or TOPICS, folder)
+        return
     topics = [] if options.page_only else options.topics or TOPICS
     # As an installer does. Otherwise start-up could include compiling focl, but not its peer.
     compileall.compile_dir(Path(focl.__file__).parent, quiet=1)
@@ -63,6 +67,7 @@ def _parser():
     parser.add_argument("--patience", type=float, default=1, help="multiplies the time budgets")
     parser.add_argument("--only", default="", help="words, of which a program's name must have one")
     parser.add_argument("--page-only", action="store_true", help="run nothing; write the page")
+    parser.add_argument("--show", action="store_true", help="run nothing; print the saved rows")
     return parser
 
 
@@ -79,13 +84,23 @@ def _run(topic, folder, options):
     return status == 0
 
 
+def _show(topics, folder):
+    saved = store.load_all(folder)
+    for topic in topics:
+        for run in saved.get(topic, {}).values():
+            print(tables.whole(run), end="\n\n")
+
+
 def _write_page(folder):
     saved = store.load_all(folder)
     if not saved:
         sys.exit(f"There are no results in {folder}.")
-    path = (ROOT / "docs" if folder == RESULTS else folder) / "figures.md"
-    with replacing(path) as file:
-        file.write(figures.page({topic: saved[topic] for topic in TOPICS if topic in saved}))
+    machines = figures.by_machine({topic: saved[topic] for topic in TOPICS if topic in saved})
+    page = figures.filled(PAGE.read_text("utf-8"), machines)
+    path = PAGE if folder == RESULTS else folder / PAGE.name
+    for target, text in [(path, page), (path.with_suffix(".svg"), plot.svg(machines))]:
+        with replacing(target) as file:
+            file.write(text)
     print(f"\nWrote {path}")
 
 

@@ -1,132 +1,125 @@
-"""The page of published figures, in Markdown, from saved results."""
+"""Fills the marked parts of the page of figures from saved results."""
 
-import operator
+import re
 from collections import Counter
+from statistics import geometric_mean, median
+from typing import NamedTuple
 
-from benchmarks.harness.rows import FEWEST_PAIRS
-from focl.units import format_bytes, format_seconds
+from benchmarks.harness import tables
 
-_INTRODUCTION = """\
-# Figures
-
-`python -m benchmarks` writes this page from the results in `benchmarks/results/`;
-[Benchmarks](benchmarks.md) explains the method. A speed-up is the peer's time over focl's, so more
-is better, and its 95% interval follows in brackets. "Within noise" marks a target that lies inside
-that interval."""
-
-_COLUMNS = ["", "focl", "peer", "peer's figure", "speed-up", "target", "verdict", "note"]
-_HOLDS = {"≥": operator.ge, "≤": operator.le}
-_FORMATS = {"s": format_seconds, "B": format_bytes, "%": "{:.1%}".format}
+_MARKED = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_UNTUNED = "`FOCL_TUNE=0`"
+_RATIOS = ["Geometric mean", "Median", "Worst", "First run", "Worst first run", _UNTUNED]
+_SUMMARIES = ("geometric mean", "median", "worst")
 
 
-def page(results):
-    """`results` is {topic: {device: run}}, with the topics in the order of the page."""
-    parts = [_INTRODUCTION, _summary(results)]
+class Suite(NamedTuple):
+    label: str
+    topic: str
+    first: str = ""
+    """The column of a program's first run. Without one, that is its row for a cold cache."""
+
+    def speedups(self, run):
+        """Each program's name, speed-up, and speed-up at first."""
+        rows = {row["what"]: row for row in run["rows"] if not row["what"].startswith(_SUMMARIES)}
+        for name, row in rows.items():
+            if self.first in row.get("more", {}):
+                yield name, row["speedup"], row["more"][self.first]
+            elif name.endswith("large, warm"):
+                yield name, row["speedup"], rows[name.replace("warm", "cold")]["speedup"]
+
+
+SUITES = [
+    Suite("Unchanged programs", "unported", "first pass"),
+    Suite("Published programs", "published", "first five passes"),
+    Suite("focl's six examples", "programs"),
+]
+# A label, a topic, how the row's name ends, and the peer.
+_ROWS = [
+    ("Published programs, first four seconds", "published", "four seconds", "PyOpenCL"),
+    ("3,000 dependent short launches", "loops", "dependent launches", "PyOpenCL"),
+    ("The same, each at a new size", "loops", "new sizes", "PyOpenCL"),
+    ("A small upload, five launches and a download", "loops", "a round trip", "PyOpenCL"),
+    ("The same on eight threads", "loops", "eight threads", "PyOpenCL"),
+    ("One launch that joins no batch", "launches", "every call", "PyOpenCL at its best"),
+    ("Uploading 16 MiB", "transfers", "(host)`, 16 MiB", "PyOpenCL"),
+    ("Uploading 256 MiB", "transfers", "(host)`, 256 MiB", "PyOpenCL"),
+    ("Downloading 256 MiB into a new array", "transfers", "()`, 256 MiB", "PyOpenCL"),
+    ("Sum, add, cast and scan", "arrays", "cast, scan", "`pyopencl.array`"),
+    ("The same", "arrays", "cast, scan", "CuPy"),
+    ("Profiling each short launch", "profiling", "all timed", "PyOpenCL, events read by hand"),
+    ("Profiling a sample of them", "profiling", "sampled", "no profile"),
+    ("An assertion in a short kernel", "debugging", "(i < n) in saxpy, 20 launches", "NDEBUG"),
+    ("Debug mode", "debugging", "Oclgrind: geometric mean", "Oclgrind"),
+]  # fmt: skip
+
+
+def by_machine(results):
+    """{machine: {topic: run}}, from {topic: {device: run}}. Each PoCL names one CPU differently."""
+    machines = {}
     for topic, runs in results.items():
-        heading, method = _heading_and_method(runs)
-        parts += [f"## {heading}", method, f"Command: `python -m benchmarks {topic}`"]
-        parts += [_section(device, runs[device]) for device in sorted(runs)]
-    return "\n\n".join(filter(None, parts)) + "\n"
+        for device, run in runs.items():
+            is_pocl = run["environment"]["driver"].startswith("Portable")
+            machines.setdefault("PoCL" if is_pocl else device, {})[topic] = run
+    return dict(sorted(machines.items()))
 
 
-def verdict(row):
-    if not row["target"]:
+def filled(page, machines):
+    parts = {"suites": _suites, "rows": _rows, "targets": _targets}
+    return _MARKED.sub(lambda at: f"{at[1]}\n{parts[at[2]](machines)}\n\n{at[3]}", page)
+
+
+def suites_of(machines):
+    """Each suite that a machine has run, with its programs' speed-ups."""
+    for suite in SUITES:
+        for machine, runs in machines.items():
+            if suite.topic in runs and (programs := [*suite.speedups(runs[suite.topic])]):
+                yield suite, machine, programs
+
+
+def _suites(machines):
+    lines = []
+    for suite, machine, programs in suites_of(machines):
+        _, later, first = zip(*programs, strict=True)
+        ratios = geometric_mean(later), median(later), min(later), geometric_mean(first), min(first)
+        rows = machines[machine][suite.topic]["rows"]
+        means = (row.get("more", {}) for row in rows if row["what"] == "geometric mean")
+        ratios += (next(means, {}).get(_UNTUNED),)
+        lines.append([suite.label, machine, *(f"{x:.2f}×" if x else "" for x in ratios)])
+    return tables.table(["Programs", "Device", *_RATIOS], lines)
+
+
+def _rows(machines):
+    def speedup(run, ending, peer):
+        for row in run["rows"] if run else ():
+            if row["what"].endswith(ending) and row["peer"] == peer:
+                return f"{row['speedup']:.2f}×"
         return ""
-    if (row.get("pairs") or FEWEST_PAIRS) < FEWEST_PAIRS:
-        return "too few pairs"
-    holds, limit = _HOLDS[row["target"]["sign"]], row["target"]["limit"]
-    value = row["figure"] if row["speedup"] is None else row["speedup"]
-    word = "met" if holds(value, limit) else "missed"
-    if row["interval"] and row["interval"][0] < limit < row["interval"][1]:
-        return f"{word}, within noise"
-    return word
 
-
-def cells(row):
-    return [
-        row["what"],
-        _figure(row["figure"], row["unit"]),
-        row["peer"],
-        _figure(row["peer_figure"], row["unit"]),
-        _speedup(row),
-        _target(row),
-        verdict(row),
-        "; ".join(filter(None, [*_more(row), row["note"]])),
-    ]
-
-
-def _more(row):
-    return [f"{heading} {_number(each)}×" for heading, each in row.get("more", {}).items()]
-
-
-def _heading_and_method(runs):
-    newest = max(runs.values(), key=lambda run: run["environment"]["date"])
-    heading, _, method = newest["description"].partition("\n")
-    return heading.rstrip("."), method.strip()
-
-
-def _summary(results):
-    devices = sorted({device for runs in results.values() for device in runs})
     lines = [
-        [_heading_and_method(runs)[0], *(_score(runs.get(device)) for device in devices)]
-        for runs in results.values()
+        [label, peer, *(speedup(runs.get(topic), ending, peer) for runs in machines.values())]
+        for label, topic, ending, peer in _ROWS
     ]
-    return _table(["targets met", *devices], lines)
+    return tables.table(["Work", "Against", *machines], [each for each in lines if any(each[2:])])
+
+
+def _targets(machines):
+    titles = {
+        topic: run["description"].partition("\n")[0].rstrip(".")
+        for runs in machines.values()
+        for topic, run in runs.items()
+    }
+    lines = [
+        [f"`{topic}`", title, *(_score(runs.get(topic)) for runs in machines.values())]
+        for topic, title in titles.items()
+    ]
+    return tables.table(["Topic", "What it measures", *machines], lines)
 
 
 def _score(run):
     if run is None:
         return "not run"
-    counts = Counter(verdict(row) for row in run["rows"] if row["target"])
+    counts = Counter(tables.verdict(row) for row in run["rows"] if row["target"])
     met = counts["met"] + counts["met, within noise"]
     score = f"{met} of {counts.total()}" if counts else "no targets"
-    if close := counts["missed, within noise"]:
-        score += f", and {close} more within noise"
-    return f"{score} (unfinished)" if run["error"] else score
-
-
-def _section(device, run):
-    facts = "; ".join(f"{k}: {v}" for k, v in run["environment"].items() if k != "device")
-    table = _table(_COLUMNS, [cells(row) for row in run["rows"]])
-    failure = run["error"] and f"**This run stopped early:** {_text(run['error'])}"
-    return "\n\n".join(filter(None, [f"### {_text(device)}", _text(facts), table, failure]))
-
-
-def _table(header, lines):
-    """Columns that are empty in every line are left out."""
-    used = [index for index in range(len(header)) if any(line[index] for line in lines)]
-    if not used:
-        return ""
-    lines = [header, ["---"] * len(header), *lines]
-    return "\n".join(f"| {' | '.join(_text(line[i]) for i in used)} |" for line in lines)
-
-
-def _text(text):
-    return " ".join(text.split()).replace("|", "\\|").replace("<", "&lt;")
-
-
-def _figure(value, unit):
-    if value is None:
-        return ""
-    if unit in _FORMATS:
-        return _FORMATS[unit](value)
-    return f"{_number(value)} {unit}".strip()
-
-
-def _number(value):
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
-def _speedup(row):
-    if row["speedup"] is None:
-        return ""
-    bounds = " to ".join(map(_number, row["interval"] or ()))
-    return f"{_number(row['speedup'])}×" + (bounds and f" ({bounds})")
-
-
-def _target(row):
-    if not row["target"]:
-        return ""
-    sign, limit = row["target"]["sign"], row["target"]["limit"]
-    shown = _figure(limit, row["unit"]) if row["speedup"] is None else f"{_number(limit)}×"
-    return f"{sign} {shown}"
+    return score + " (unfinished)" * bool(run["error"])

@@ -79,10 +79,9 @@ def geometric_mean(what, rows, *, peer="", target=None):
 
 
 def summaries(rows, *, mean=None, worst=None, means=None, worsts=None):
-    """The mean, median and worst of each column. `means` and `worsts` have targets by column."""
-    columns = {
-        each: [row.more[each] for row in rows if each in row.more] for each in headings(rows)
-    }
+    """The mean, median and worst of each full column. `means` and `worsts` are their targets."""
+    full = [each for each in rows[0].more if all(each in row.more for row in rows)]
+    columns = {each: [row.more[each] for row in rows] for each in full}
     overall = geometric_mean("geometric mean", rows, peer=rows[0].peer)
     for what, combine, target, targets in (
         ("geometric mean", statistics.geometric_mean, mean, means),
@@ -96,7 +95,3 @@ def summaries(rows, *, mean=None, worst=None, means=None, worsts=None):
         yield replace(overall if what == overall.what else bare, target=target, more=more)
         for heading, each in (targets or {}).items():
             yield replace(bare, what=f"{what}: {heading}", speedup=more[heading], target=each)
-
-
-def headings(rows):
-    return list(dict.fromkeys(heading for row in rows for heading in row.more))

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import focl
-from benchmarks.harness import figures, store
+from benchmarks.harness import store, tables
 from focl.bench.results import environment
 
 
@@ -24,7 +24,7 @@ def run_topic(name, folder):
         for row in module.rows(dev):
             run["rows"].append(row.record(on_cpu=dev.type == "cpu"))
             store.save(folder, name, run)
-            print(" | ".join(filter(None, figures.cells(run["rows"][-1]))), flush=True)
+            print(" | ".join(filter(None, tables.cells(run["rows"][-1]))), flush=True)
         run["error"] = None
     except Exception as error:
         run["error"] = f"{type(error).__name__}: {error}"
