@@ -154,7 +154,7 @@ def test_each_build_is_a_program_of_its_own(queue, tmp_path):
     for value in (1, 1, 2):
         (tmp_path / "value.h").write_text(f"#define VALUE {value}\n" + "\n" * value)
         one, other = (cl.Program(queue.context, text + "\n" * value).build(options) for _ in "12")
-        assert one != other and one == one and result(one) == result(other) == value
+        assert [one, other].count(one) == 1 and result(one) == result(other) == value
     other = cl.Program(queue.context, text + "\n" * value).build(options)
     assert result(other.build([options[0], "-DFACTOR=5"])) == 10 and result(one) == 2
 

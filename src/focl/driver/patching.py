@@ -79,9 +79,10 @@ def install(layer: Layer, hooks: Mapping[str, Hook | None]) -> None:
 def held_elsewhere(names: Iterable[str]) -> list[str]:
     """The functions that the program can still call without their hooks, which hold each once."""
     counted = {name: _originals[name] for name in names if name in _originals}
-    counted[""] = object()
+    # One that only its module holds, and in older releases also Python's copy of that module.
+    counted[""] = cl._cl._enqueue_wait_for_events
     counts = {name: sys.getrefcount(each) for name, each in counted.items()}
-    usual = counts.pop("") + 2  # Held by `_originals`, and by the innermost hook.
+    usual = counts.pop("") + 1  # The others are held by `_originals` and by the innermost hook.
     return [name for name, count in counts.items() if count > usual]
 
 
