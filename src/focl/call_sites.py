@@ -58,11 +58,13 @@ def spelled(site: Site) -> str:
 
 @functools.cache
 def watch_files() -> None:
-    """From now on, note the OpenCL C files that are opened."""
+    """From now on, note the OpenCL C files that are read."""
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and str(path := arguments[0]).endswith(_SUFFIXES):
-            _note(os.path.abspath(path))  # noqa: PTH100 (it must not raise)
+            is_written = arguments[2] & os.O_WRONLY  # As PyOpenCL's cache does with each source.
+            if not is_written:
+                _note(os.path.abspath(path))  # noqa: PTH100 (it must not raise)
 
     sys.addaudithook(audit)
 

@@ -85,7 +85,8 @@ def test_iterating_takes_few_downloads(dev):
 def test_pyopencls_arrays_can_be_assigned(dev):
     model, array = np.arange(4, dtype="float32"), dev.zeros((3, 4))
     array[0] = cl.array.to_device(dev.current_queue.cl, model)
-    array[1:] = cl.array.to_device(cl.CommandQueue(cl.Context([dev.cl])), model)
+    other = cl.Context([dev.cl])
+    array[1:] = cl.array.to_device(cl.CommandQueue(other), model)
     assert (array.numpy() == model).all()
 
 

@@ -46,7 +46,7 @@ def test_an_array_that_is_passed_twice_is_read_once(dev):
 def test_pyopencls_own_kernels_are_counted(command, write_script):
     script = write_script("""
 import numpy as np, pyopencl as cl, pyopencl.array, focl
-queue = cl.CommandQueue(cl.Context([focl.device().cl]))
+queue = cl.CommandQueue(context := cl.Context([focl.device().cl]))
 x = cl.array.to_device(queue, np.ones(100_003, "float32"))
 x[:50_000] * x[50_000:100_000]
 """)

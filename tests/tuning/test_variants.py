@@ -71,6 +71,8 @@ def launch_as(setting, assumptions, launch, wide=False):
 def test_exactly_the_requested_items_run_and_see_their_range(
     dev, launch_of, setting, assumptions, data
 ):
+    if setting.variant.unrolled and not dev.info.quirks.sound_loops:
+        pytest.skip("focl does not tune a loop that calls a helper on this driver")
     axes = len(setting.local)
     size = data.draw(st.tuples(*[st.integers(1, 40 // axes)] * axes))
     offset = data.draw(st.tuples(*[st.integers(0, 7)] * axes))

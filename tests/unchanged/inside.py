@@ -26,9 +26,8 @@ FORMAT = cl.ImageFormat(cl.channel_order.R, cl.channel_type.FLOAT)
 def queue(dev, monkeypatch):
     monkeypatch.setattr(tally, "is_wanted", True)
     tally.clear()
-    return cl.CommandQueue(
-        cl.Context([dev.cl]), properties=cl.command_queue_properties.PROFILING_ENABLE
-    )
+    context = cl.Context([dev.cl])
+    yield cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
 
 
 @pytest.fixture
@@ -138,7 +137,8 @@ def test_the_cache_gives_way_and_is_bounded(queue):
 
 def test_sessions_and_queues_end_with_their_objects(queue):
     for _ in range(30):
-        own = cl.CommandQueue(cl.Context([queue.device]))
+        context = cl.Context([queue.device])
+        own = cl.CommandQueue(context)
         read(own, new(own))
     assert len(session.sessions) < 20
     for _ in range(100):

@@ -39,6 +39,7 @@ def opened():
 class Memory:
     def __init__(self, buffer, model):
         self.buffer, self.model, self.events = buffer, model, []
+        self.is_view = False
 
 
 class Programs(RuleBasedStateMachine):
@@ -79,7 +80,8 @@ class Programs(RuleBasedStateMachine):
 
     @rule(memory=memories)
     def replace_by_a_view(self, memory):
-        if not memory.buffer.associated_memobject:
+        if not memory.is_view:
+            memory.is_view = True
             memory.buffer = memory.buffer[:]
 
     @rule(out=memories, source=memories, queue=QUEUES, factor=NUMBERS,

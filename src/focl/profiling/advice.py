@@ -35,6 +35,8 @@ _WAIT_SECONDS = 40e-6
 _LIKELY_SHARE = 0.75
 # Below this share of its peak, a kernel is held up by something else than its least work.
 _FAR_FROM_THE_LIMIT = 0.4
+# Intel's CPU runtime names a larger multiple than any device runs together.
+_WIDEST_LOCKSTEP = 64
 
 
 class Advice(NamedTuple):
@@ -106,7 +108,7 @@ def _tiny_groups(stats: Stats) -> Iterator[Advice]:
     if math.prod(command.size) < NOTABLE_ITEMS or not resources or command.variant:
         return
     items, multiple = _group_items(command, resources.largest_group), resources.group_multiple
-    if items >= multiple:
+    if items >= min(multiple, _WIDEST_LOCKSTEP):
         return
     if command.local:
         text = (

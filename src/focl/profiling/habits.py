@@ -1,6 +1,8 @@
 """What the host does again and again around its commands, and at which of the user's lines."""
 
 import _thread
+import contextlib
+import gc
 import linecache
 import sys
 import threading
@@ -8,7 +10,7 @@ import time
 import weakref
 import zlib
 from collections import Counter, deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from enum import StrEnum
 from typing import Any
 
@@ -170,14 +172,30 @@ def here() -> Site:
     return call_sites.site_of(sys._getframe(1))
 
 
+@contextlib.contextmanager
+def _no_collection() -> Iterator[None]:
+    """Python 3.11 crashes if it collects garbage while it makes another thread's frame object.
+
+    A finaliser can then let that thread run on, and leave the frame.
+    """
+    if must_pause := sys.version_info < (3, 12) and gc.isenabled():
+        gc.disable()
+    try:
+        yield
+    finally:
+        if must_pause:
+            gc.enable()
+
+
 def _sample(reference: "weakref.ref[Habits]", token: object) -> None:
     """Note where the program is, whenever it has not given a command for a while."""
     while (habits := reference()) and habits._sampling is token:
         now = time.perf_counter_ns()
-        is_pausing = habits.caller and now - habits.active_at > SHORTEST_GAP
-        if is_pausing and (frame := sys._current_frames().get(habits.caller or 0)):
-            site = None if call_sites.is_in_a_call(frame) else call_sites.site_of(frame)
-            habits._samples.append((now, site))
-            del frame
+        if habits.caller and now - habits.active_at > SHORTEST_GAP:
+            with _no_collection():
+                if frame := sys._current_frames().get(habits.caller):
+                    site = None if call_sites.is_in_a_call(frame) else call_sites.site_of(frame)
+                    habits._samples.append((now, site))
+                del frame
         del habits
         time.sleep(_SAMPLE_EVERY)
