@@ -1,5 +1,6 @@
 """Sees what a program enqueues through PyOpenCL, by replacing the functions that it calls."""
 
+import contextlib
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -63,7 +64,9 @@ class Enqueued(NamedTuple):
         return native.timestamps(self.first, self.event, self.lane.tick)
 
     def flush(self) -> None:
-        self.event.command_queue.flush()
+        # Intel's runtime forgets a queue that the program has released, which flushed it.
+        with contextlib.suppress(cl.LogicError):
+            self.event.command_queue.flush()
 
 
 class Listener(Protocol):
