@@ -282,3 +282,24 @@ def test_a_counter_may_serve_an_uneven_loop_and_one_with_a_barrier(dev, then, ca
         {then} barrier(CLK_GLOBAL_MEM_FENCE);
     }}"""
     assert dev.compile(source).k.compiled.facts.can_be_a_step == can_join
+
+
+def test_a_transfer_that_sends_a_batch_keeps_its_list_alive(device, kernels, sent, monkeypatch):
+    count, x = kernels[1], device.zeros(9, "uint32")
+    until_batched(sent, device, lambda: count[9](x, None, 1))
+    lists, steps = [], Batch.steps
+
+    def noted(batch):
+        write, launch = steps(batch)
+        lists.append((batch.queue, write.host))
+        return write, launch
+
+    monkeypatch.setattr(Batch, "steps", noted)
+    for _ in range(20):
+        count[9](x, None, 1)
+    x.write_async(np.zeros(9, "uint32"))
+    for queue, content in lists[-1:]:
+        dated = [memory for _, memory in queue.scheduler.host_buffers.by_queue.get(queue.key, ())]
+        kept = [*queue.undated, *(each for memory in dated for each in memory)]
+        assert any(each is content for each in kept)
+    assert not x.numpy().any()

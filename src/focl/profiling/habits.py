@@ -33,6 +33,8 @@ _FINGERPRINTS_KEPT = 256
 # Reading all of an array takes about as long as uploading it, so only a few repeats are proved.
 _PROOFS = 2
 _SAMPLE_EVERY = 0.005
+_SAMPLES_PER_GAP = 50
+_LONGEST_SLEEP = 0.5
 _SAMPLES_KEPT = 50_000
 _NAMED_KERNELS = 3
 
@@ -191,11 +193,13 @@ def _sample(reference: "weakref.ref[Habits]", token: object) -> None:
     """Note where the program is, whenever it has not given a command for a while."""
     while (habits := reference()) and habits._sampling is token:
         now = time.perf_counter_ns()
-        if habits.caller and now - habits.active_at > SHORTEST_GAP:
+        gap = now - habits.active_at if habits.caller else 0
+        if habits.caller and gap > SHORTEST_GAP:
             with _no_collection():
                 if frame := sys._current_frames().get(habits.caller):
                     site = None if call_sites.is_in_a_call(frame) else call_sites.site_of(frame)
                     habits._samples.append((now, site))
                 del frame
         del habits
-        time.sleep(_SAMPLE_EVERY)
+        # A long gap needs no more samples than a short one.
+        time.sleep(min(max(_SAMPLE_EVERY, gap * 1e-9 / _SAMPLES_PER_GAP), _LONGEST_SLEEP))

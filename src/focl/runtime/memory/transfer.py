@@ -168,6 +168,7 @@ class Transfers:
         region, uploading = accesses[0]
         step = (steps.Write if uploading else steps.Read)(region.block.handle, region.start, host)
         with self._scheduler.lock:
+            queue.send_batch()  # Or its list would be kept after `host`, and dropped in its place.
             queue.undated.append(host)  # An error may come after the enqueue.
             fence = queue.submit(command, accesses, (step,), needs_event=True)
             self._scheduler.host_buffers.keep_array(queue.key, fence.event, host)
