@@ -127,8 +127,6 @@ class BatchKernel:
         return SingleStep(self, call, place, entry) if entry else None
 
     def _entry(self, call: Call, place: int, judge: Judge | None) -> Entry | None:
-        if call.queue.out_of_order:  # The launch could overtake the upload of its list.
-            return None
         step, kernel, size = self.form.steps[place], call.bound.kernel, call.bound.size
         group = math.prod(call.local or [0]) * step.uses_groups
         lengths = (call.values[index] for index in kernel.local_pointers)
